@@ -1,0 +1,41 @@
+"""Type aliases, and argument checks whose messages name the argument and quote its value."""
+
+import math
+from collections.abc import Collection, Sequence
+from numbers import Integral, Real
+from typing import Any, TypeAlias
+
+Tensor: TypeAlias = Any  # A tensor of any Keras back end.
+Shape: TypeAlias = tuple[int | None, ...]
+
+
+class InputError(ValueError):
+    """A mistake in what the user gave, as opposed to a fault in rikeras."""
+
+
+def whole_number(name: str, value: Any, minimum: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise InputError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
+    return int(value)
+
+
+def number(name: str, value: Any, low: float = 0, high: float = math.inf) -> float:
+    if not (isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high):
+        bounds = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+        raise InputError(f"{name} must be a finite number {bounds}, not {value!r}.")
+    return float(value)
+
+
+def one_of(name: str, value: Any, choices: Collection[Any]) -> Any:
+    if value not in tuple(choices):
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    return value
+
+
+def square_size(name: str, value: int | Sequence[int]) -> int:
+    """Takes `3` or `(3, 3)`, as `Conv2D` does; unequal sides would not survive a quarter turn."""
+    if isinstance(value, list | tuple):
+        if len(value) != 2 or value[0] != value[1]:
+            raise InputError(f"{name} must be one number or two equal ones, not {value!r}.")
+        value = value[0]
+    return whole_number(name, value)

@@ -1,0 +1,1 @@
+"""From a source of labelled images to seeded splits and `tf.data` batches."""

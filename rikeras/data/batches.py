@@ -1,0 +1,34 @@
+"""`tf.data` pipelines whose every batch depends only on the seed and the step."""
+
+import keras
+import tensorflow as tf
+
+from rikeras.data.augmentation import Augmentation
+from rikeras.data.parts import Part
+
+
+def training_batches(
+    part: Part, scaling: keras.Layer, batch_size: int, augmentation: Augmentation, seed: int
+) -> tf.data.Dataset:
+    """Endless full batches, reshuffled for each pass over the part."""
+    images, labels = tf.constant(part.images), tf.constant(part.labels)
+
+    def seed_for(stream: int, number: tf.Tensor) -> tf.Tensor:
+        return tf.stack([tf.constant(2 * seed + stream, tf.int64), number])
+
+    def one_pass(number: tf.Tensor) -> tf.data.Dataset:
+        order = tf.random.experimental.stateless_shuffle(tf.range(len(part)), seed_for(0, number))
+        return tf.data.Dataset.from_tensor_slices(order)
+
+    def load(step: tf.Tensor, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        batch = scaling(tf.cast(tf.gather(images, rows), tf.float32))
+        return augmentation(batch, seed_for(1, step)), tf.gather(labels, rows)
+
+    rows = tf.data.Dataset.counter().flat_map(one_pass).batch(batch_size, drop_remainder=True)
+    return rows.enumerate().map(load).prefetch(2)
+
+
+def ordered_batches(part: Part, scaling: keras.Layer, batch_size: int) -> tf.data.Dataset:
+    """One pass over the part, in order."""
+    batches = tf.data.Dataset.from_tensor_slices((part.images, part.labels)).batch(batch_size)
+    return batches.map(lambda images, labels: (scaling(tf.cast(images, tf.float32)), labels))

@@ -1,0 +1,69 @@
+"""Labelled images in memory, and the checks that every source's arrays pass."""
+
+import dataclasses
+
+import numpy as np
+
+from rikeras.arguments import InputError
+
+
+@dataclasses.dataclass(frozen=True)
+class Part:
+    """Raw pixels (count, height, width, channels), and one label for each image."""
+
+    images: np.ndarray
+    labels: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def select(self, rows: np.ndarray | slice) -> "Part":
+        return Part(self.images[rows], self.labels[rows])
+
+
+def checked_part(images: np.ndarray, labels: np.ndarray, x_name: str, y_name: str) -> Part:
+    """Accepts the usual spellings of images and labels, and names the array that is wrong."""
+    part = Part(_checked_images(images, x_name), _checked_labels(labels, y_name))
+    if len(part.images) != len(part.labels):
+        raise InputError(
+            f"{x_name} has {len(part.images)} images but {y_name} has {len(part.labels)} labels."
+        )
+    return part
+
+
+def _checked_images(images: np.ndarray, name: str) -> np.ndarray:
+    if images.ndim not in (3, 4) or images.size == 0:
+        raise InputError(
+            f"{name} must have shape (count, height, width) or (count, height, width, channels), "
+            f"with no zero in it, not {images.shape}."
+        )
+    if images.ndim == 3:
+        images = images[..., None]
+    elif images.shape[1] <= 4 < images.shape[2] and images.shape[3] > 4:
+        raise InputError(
+            f"{name} has shape {images.shape}, which looks like channels first; "
+            "move the channels last with np.moveaxis(x, 1, -1)."
+        )
+    if images.dtype.kind not in "buif":
+        raise InputError(f"{name} must hold numbers, not {images.dtype}.")
+    if images.dtype not in (np.uint8, np.uint16):
+        with np.errstate(over="ignore"):
+            images = images.astype(np.float32, copy=False)
+        if not np.isfinite(images).all():
+            raise InputError(f"{name} holds NaN or infinite pixels; replace them with numbers.")
+    return images
+
+
+def _checked_labels(labels: np.ndarray, name: str) -> np.ndarray:
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 1:
+        raise InputError(
+            f"{name} must hold one label for each image, not shape {labels.shape}; "
+            "if it is one-hot, use y.argmax(axis=1)."
+        )
+    if labels.dtype.kind in "US":
+        return np.char.decode(labels, errors="replace") if labels.dtype.kind == "S" else labels
+    if labels.dtype.kind not in "buif" or not np.isfinite(labels).all() or (labels % 1).any():
+        raise InputError(f"{name} must hold whole numbers or class names.")
+    return labels.astype(np.int64)

@@ -1,0 +1,88 @@
+"""Reads a source into the parts that it has: "train", and perhaps "validation" and "test"."""
+
+import zipfile
+import zlib
+from importlib import resources
+from pathlib import Path
+
+import numpy as np
+
+from rikeras.arguments import InputError
+from rikeras.data.parts import Part, checked_part
+
+SAMPLE = "sample"
+TFDS_PREFIX = "tfds:"
+
+
+def is_path(source: str) -> bool:
+    return source != SAMPLE and not source.startswith(TFDS_PREFIX)
+
+
+def read_source(source: str, tfds_dir: str | None = None) -> dict[str, Part]:
+    if source == SAMPLE:
+        return _read_sample()
+    if source.startswith(TFDS_PREFIX):
+        return _read_tfds(source.removeprefix(TFDS_PREFIX), tfds_dir)
+    path = Path(source)
+    if not path.exists():
+        raise InputError(f"{source} does not exist; give 'sample', 'tfds:NAME' or an .npz file.")
+    return _read_npz(path)
+
+
+def _read_sample() -> dict[str, Part]:
+    with (resources.files("rikeras.data") / "sample.npz").open("rb") as file:
+        arrays = np.load(file)
+        return {"train": checked_part(arrays["images"], arrays["labels"], "images", "labels")}
+
+
+def _read_npz(path: Path) -> dict[str, Part]:
+    if not zipfile.is_zipfile(path):
+        raise InputError(f"{path} is not a whole .npz file, such as np.savez writes.")
+    with np.load(path) as file:
+
+        def array(name: str) -> np.ndarray:
+            keys = [name] if name in file else [key for key in file if key.lower() == name]
+            if len(keys) != 1:
+                raise InputError(
+                    f"{path} needs one array named {name}, but holds: {', '.join(file)}."
+                )
+            try:
+                return np.asarray(file[keys[0]])
+            except (ValueError, zipfile.BadZipFile, zlib.error) as error:
+                raise InputError(
+                    f"{name} in {path} is damaged, or is not a plain array of one shape ({error})."
+                ) from error
+
+        return {
+            part: checked_part(array(f"x_{part}"), array(f"y_{part}"), f"x_{part}", f"y_{part}")
+            for part in ("train", "test")
+        }
+
+
+def _read_tfds(name: str, data_dir: str | None) -> dict[str, Part]:
+    import tensorflow_datasets as tfds  # Slow to import, and most runs do without it.
+
+    try:
+        splits, info = tfds.load(name, data_dir=data_dir, with_info=True)
+    except Exception as error:  # TFDS's errors for names and downloads share no base class.
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"tfds:{name} could not be loaded: {cause}") from error
+    image_key, label_key = info.supervised_keys or ("image", "label")
+    if "train" not in splits or not {image_key, label_key} <= set(info.features.keys()):
+        raise InputError(f"tfds:{name} needs a train split with images and labels.")
+    class_names = getattr(info.features[label_key], "names", None)
+
+    parts = {}
+    for split in ("train", "validation", "test"):
+        rows = tfds.as_numpy(splits[split]) if split in splits else ()
+        pairs = [(row[image_key], row[label_key]) for row in rows]
+        labels = np.array([label for _, label in pairs])
+        if not pairs or (class_names and (labels < 0).all()):  # TFDS marks withheld labels -1.
+            continue
+        if len({np.shape(image) for image, _ in pairs}) > 1:
+            raise InputError(f"The images of tfds:{name} differ in size; they need one size.")
+        if class_names and not all(class_name.isdigit() for class_name in class_names):
+            labels = np.array(class_names)[labels]
+        images = np.stack([image for image, _ in pairs])
+        parts[split] = checked_part(images, labels, f"{split}/{image_key}", f"{split}/{label_key}")
+    return parts

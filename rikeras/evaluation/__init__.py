@@ -1,0 +1,1 @@
+"""Accuracy by angle, and the report that shows it."""

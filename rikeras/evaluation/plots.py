@@ -1,0 +1,69 @@
+"""The report's figures. They avoid pyplot, so they need no display and share no state."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+LOSS_CURVES = {
+    "loss": "training",
+    "phase1_loss": "phase 1 (upright)",
+    "phase2_loss": "phase 2 (turned)",
+    "rif_loss": "RIF objective",
+    "val_loss": "validation",
+}
+ACCURACY_CURVES = {
+    "accuracy": "training",
+    "val_accuracy": "validation",
+    "val_accuracy_rotated": "validation, turned",
+}
+MAX_FILTERS_SHOWN = 16
+
+
+def polar_accuracy(by_angle: Mapping[str, float]) -> Figure:
+    figure = Figure(figsize=(5, 5), layout="constrained")
+    axes = figure.add_subplot(projection="polar", theta_offset=np.pi / 2)
+    points = [(np.radians(float(angle)), value) for angle, value in by_angle.items()]
+    angles, values = np.array([*points, points[0]]).T
+    axes.plot(angles, values, marker="o", clip_on=False)
+    axes.fill(angles, values, alpha=0.15)
+    axes.set_ylim(max(0, np.floor(values.min() * 10 - 0.5) / 10), 1)
+    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    return figure
+
+
+def training_curves(history: Sequence[Mapping[str, float]]) -> Figure:
+    """`history` holds one mapping for each epoch."""
+    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    panels = {"Loss": LOSS_CURVES, "Accuracy": ACCURACY_CURVES}
+    for axes, (title, curves) in zip(figure.subplots(1, 2), panels.items(), strict=True):
+        for key, label in curves.items():
+            values = [epoch.get(key, 0) for epoch in history]
+            repeats_phase1 = key == "loss" and "phase1_loss" in history[0]
+            if any(values) and not repeats_phase1:
+                axes.plot(range(1, len(values) + 1), values, marker=".", label=label)
+        axes.set(title=title, xlabel="Epoch", yscale="log" if title == "Loss" else "linear")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.grid(alpha=0.3)
+        if axes.lines:
+            axes.legend()
+    return figure
+
+
+def turned_filters(kernels: np.ndarray) -> Figure:
+    """Draws (rotations, filters, size, size), with one row for each angle."""
+    kernels = kernels[:, :MAX_FILTERS_SHOWN]
+    rotations, filters, size, _ = kernels.shape
+    kernels = kernels / (np.abs(kernels).max(axis=(0, 2, 3), keepdims=True) + 1e-12)
+    framed = np.pad(kernels, [(0, 0), (0, 0), (0, 1), (0, 1)], constant_values=np.nan)
+    sheet = framed.transpose(0, 2, 1, 3).reshape(rotations * (size + 1), -1)[:-1, :-1]
+    figure = Figure(figsize=(1 + filters / 2, 0.6 + rotations / 2), layout="constrained")
+    axes = figure.add_subplot(frameon=False, xlabel="Filter")
+    axes.imshow(sheet, cmap="coolwarm", vmin=-1, vmax=1, interpolation="nearest")
+    centres = np.arange(max(rotations, filters)) * (size + 1) + (size - 1) / 2
+    axes.set_xticks(centres[:filters], [str(number + 1) for number in range(filters)])
+    axes.set_yticks(centres[:rotations], [f"{r * 360 / rotations:.4g}°" for r in range(rotations)])
+    axes.tick_params(length=0)
+    return figure

@@ -1,0 +1,56 @@
+"""One HTML file that needs no network."""
+
+import base64
+import html
+import io
+import string
+from importlib import resources
+from typing import Any
+
+import keras
+import numpy as np
+from matplotlib.figure import Figure
+
+from rikeras.evaluation import plots
+from rikeras.geometry.filters import filter_bases
+
+
+def render_report(metrics: dict[str, Any], filters: np.ndarray, flags: str) -> str:
+    """`metrics` is a run's `metrics.json`, and `filters` comes from `first_filters`."""
+    counts = metrics["images"]
+    text = {
+        "model": metrics["model"],
+        "rotated": f"{metrics['accuracy_rotated']:.1%}",
+        "upright": f"{metrics['accuracy_upright']:.1%}",
+        "weights": f"{metrics['weights']:,}",
+        "minutes": f"{metrics['training_seconds'] / 60:.1f}",
+        "counts": f"Trained on {counts['train']:,} images, validated on {counts['validation']:,} "
+        f"and tested on {counts['test']:,} others.",
+        "classes": ", ".join(metrics["class_names"]),
+        "flags": flags,
+    }
+    template = (resources.files("rikeras.evaluation") / "report.html").read_text("utf-8")
+    return string.Template(template).substitute(
+        {key: html.escape(value) for key, value in text.items()},
+        angle_rows="".join(
+            f"<tr><td>{float(angle):g}°</td><td>{value:.1%}</td></tr>"
+            for angle, value in metrics["accuracy_by_angle"].items()
+        ),
+        polar=_data_url(plots.polar_accuracy(metrics["accuracy_by_angle"])),
+        curves=_data_url(plots.training_curves(metrics["history"])),
+        filters=_data_url(plots.turned_filters(filters)),
+    )
+
+
+def first_filters(model: keras.Model, method: str, rotations: int) -> np.ndarray:
+    """The first convolution's filters, turned: (rotations, filters, size, size)."""
+    kernel = next(layer for layer in model.layers if hasattr(layer, "kernel")).kernel.numpy()
+    size, _, _, filters = kernel.shape
+    weights = kernel.mean(axis=2).reshape(-1, filters)
+    return np.einsum("rhwb,bf->rfhw", filter_bases(method, size, rotations), weights)
+
+
+def _data_url(figure: Figure) -> str:
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=110)
+    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()

@@ -1,0 +1,1 @@
+"""The mathematics of turning filters, in NumPy alone."""

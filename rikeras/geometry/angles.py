@@ -1,0 +1,16 @@
+"""Angles are degrees, counter-clockwise, as `np.rot90` turns an image."""
+
+import numpy as np
+
+
+def orientation_angles(rotations: int) -> np.ndarray:
+    """The angle of each orientation: 0, 360 / rotations, and so on."""
+    return np.arange(rotations) * 360 / rotations
+
+
+def source_offsets(size: int, degrees: float) -> tuple[np.ndarray, np.ndarray]:
+    """Where each cell of a turned square came from, as (down, right) from the centre."""
+    down, right = np.indices((size, size)) - (size - 1) / 2
+    # Rounding makes quarter turns exact.
+    cos, sin = np.round([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))], 14)
+    return cos * down + sin * right, cos * right - sin * down

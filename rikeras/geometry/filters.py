@@ -1,0 +1,51 @@
+"""Turning a filter is linear, so each angle is one constant basis for the stored weights."""
+
+import numpy as np
+
+from rikeras.arguments import InputError, one_of
+from rikeras.geometry.angles import orientation_angles, source_offsets
+
+
+def bilinear_basis(size: int, degrees: float) -> np.ndarray:
+    """(size, size, size²): each cell's share of each stored cell. Beyond the filter is zero."""
+    down, right = source_offsets(size, degrees)
+    cells = np.arange(size) - (size - 1) / 2
+    rows = np.maximum(0, 1 - np.abs(down[..., None] - cells))
+    columns = np.maximum(0, 1 - np.abs(right[..., None] - cells))
+    return (rows[..., :, None] * columns[..., None, :]).reshape(size, size, -1)
+
+
+def ring_basis(size: int, degrees: float) -> np.ndarray:
+    """(size, size, size²): square ring `r` moves `r` cells for every 45°."""
+    if size % 2 == 0:
+        raise InputError(f"method='ring' needs an odd kernel_size, not {size}; use 'bilinear'.")
+    if degrees % 45:
+        raise InputError(
+            f"method='ring' turns in steps of 45°, not {degrees:g}°: rotations must be 1, 2, 4 "
+            "or 8. Use 'bilinear' for other numbers."
+        )
+    down, right = np.indices((size, size)).reshape(2, -1) - size // 2
+    ring_of_cell = np.maximum(np.abs(down), np.abs(right))
+    counter_clockwise = np.argsort(np.arctan2(-down, right))
+    source = np.arange(size * size)
+    for ring in range(1, size // 2 + 1):
+        cells = counter_clockwise[ring_of_cell[counter_clockwise] == ring]
+        source[cells] = np.roll(cells, ring * round(degrees / 45))
+    return np.eye(size * size)[source].reshape(size, size, -1)
+
+
+BASES = {"bilinear": bilinear_basis, "ring": ring_basis}
+
+
+def filter_bases(method: str, size: int, rotations: int, reflections: bool = False) -> np.ndarray:
+    """(orientations, size, size, weights): `bases[r] @ weights` is the filter at orientation r.
+
+    With reflections, a second half follows, of filters mirrored left to right and then turned.
+    """
+    basis = BASES[one_of("method", method, BASES)]
+    angles = orientation_angles(rotations)
+    bases = [basis(size, angle) for angle in angles]
+    if reflections:
+        # Mirroring and then turning equals turning the other way and then mirroring.
+        bases += [basis(size, -angle)[:, ::-1] for angle in angles]
+    return np.stack(bases)

@@ -1,0 +1,73 @@
+"""From an oriented map to one feature vector for each orientation, or flow."""
+
+import math
+from typing import Any
+
+import keras
+from keras import ops
+
+from rikeras.arguments import InputError, Shape, Tensor, one_of
+from rikeras.geometry.angles import orientation_angles
+from rikeras.layers.oriented import require_rank
+from rikeras.turning import turn_images
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+class TurnBack(keras.layers.Layer):
+    """Turns each orientation's map back by its filters' angle; the shape is unchanged.
+
+    Flow `r` then holds what upright filters would see in the image turned back by that angle.
+
+    Args:
+        reflections: Whether the second half of the orientations is mirrored.
+    """
+
+    def __init__(self, reflections: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.reflections = bool(one_of("reflections", reflections, (False, True)))
+
+    def build(self, input_shape: Any) -> None:
+        require_rank(self, input_shape, 5)
+        if self.reflections and input_shape[3] % 2:
+            raise InputError(
+                "TurnBack(reflections=True) needs an even number of orientations, but received "
+                f"shape {tuple(input_shape)}."
+            )
+
+    def call(self, inputs: Tensor) -> Tensor:
+        rotations = inputs.shape[3] // (1 + self.reflections)
+        angles = orientation_angles(rotations)
+        flows = []
+        for index, flow in enumerate(ops.unstack(inputs, axis=3)):
+            flow = turn_images(flow, -angles[index % rotations], fill="zero")
+            flows.append(ops.flip(flow, axis=2) if index >= rotations else flow)
+        return ops.stack(flows, axis=3)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"reflections": self.reflections}
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+class FlattenFlows(keras.layers.Layer):
+    """Flattens each orientation by itself, so that a `Dense` layer treats them all alike.
+
+    Shape: (batch, height, width, rotations, channels) -> (batch, rotations, features).
+    """
+
+    def build(self, input_shape: Shape) -> None:
+        require_rank(self, input_shape, 5)
+        if None in input_shape[1:]:
+            raise InputError(
+                f"FlattenFlows needs a known height and width, but received {tuple(input_shape)}."
+            )
+
+    def call(self, inputs: Tensor) -> Tensor:
+        shape = self.compute_output_shape(tuple(inputs.shape))
+        return ops.reshape(ops.transpose(inputs, (0, 3, 1, 2, 4)), (-1, *shape[1:]))
+
+    def compute_output_shape(self, input_shape: Any) -> Shape:
+        batch, height, width, rotations, channels = input_shape
+        return (batch, rotations, math.prod((height, width, channels)))

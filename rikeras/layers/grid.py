@@ -1,0 +1,57 @@
+"""Keeps a sliding window's grid centred on the map, so that it turns with the image.
+
+Stock layers put a spare cell of padding at the bottom and the right. A quarter turn moves the
+image's bottom but not the padding, and the symmetry is lost.
+"""
+
+from typing import Any
+
+from keras import ops
+
+from rikeras.arguments import InputError, Tensor
+
+
+def output_side(side: Any, window: int, stride: int, padding: str) -> Any:
+    """The side that `Conv2D` would output. `side` may be None or a tensor."""
+    if side is None:
+        return None
+    if padding == "same":
+        return (side + stride - 1) // stride
+    if isinstance(side, int) and side < window:
+        raise InputError(f"padding='valid' needs sides of at least {window}, not {side}.")
+    return (side - window) // stride + 1
+
+
+def centred_conv(images: Tensor, kernel: Tensor, stride: int, padding: str) -> Tensor:
+    """A convolution with `Conv2D`'s output shape, whose grid is centred at any size."""
+    window = kernel.shape[0]
+    if stride == 1 and (window % 2 or padding == "valid"):
+        return ops.conv(images, kernel, padding=padding, data_format="channels_last")
+    for axis in (1, 2):
+        side = ops.shape(images)[axis]
+        span = (output_side(side, window, stride, padding) - 1) * stride + window
+        # With an odd surplus the centre falls between two placements: average them.
+        margin = [(window, window) if other == axis else (0, 0) for other in range(4)]
+        padded = ops.pad(images, margin)
+        early, late = window + (side - span) // 2, window + (side - span + 1) // 2
+        images = (_crop(padded, axis, early, span) + _crop(padded, axis, late, span)) / 2
+    return ops.conv(images, kernel, strides=stride, data_format="channels_last")
+
+
+def _crop(images: Tensor, axis: int, start: Any, length: Any) -> Tensor:
+    return images[(slice(None),) * axis + (slice(start, start + length),)]
+
+
+def centred_halve(images: Tensor, mode: str) -> Tensor:
+    """Pools by 2, with a window of 2 along an even side and of 3 along an odd one."""
+    for axis in (1, 2):
+        side = ops.shape(images)[axis]
+        if isinstance(side, int) and side % 2 == 0:
+            continue
+        # Merging each cell with its neighbour makes an odd side one longer, and keeps its centre.
+        cells = ops.arange(side + side % 2, dtype="int32")
+        before = ops.take(images, ops.maximum(cells - side % 2, 0), axis=axis)
+        after = ops.take(images, ops.minimum(cells, side - 1), axis=axis)
+        images = ops.maximum(before, after) if mode == "max" else (before + after) / 2
+    pool = ops.max_pool if mode == "max" else ops.average_pool
+    return pool(images, 2, strides=2, data_format="channels_last")

@@ -1,0 +1,49 @@
+"""Maxout (Goodfellow et al., 2013), over orientations or over channels."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from rikeras.arguments import InputError, Shape, Tensor, whole_number
+from rikeras.layers.oriented import require_rank
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+class Maxout(keras.layers.Layer):
+    """The maximum over the rotations axis (-2) or, given `pieces`, over each run of channels.
+
+    Shape: (..., rotations, channels) -> (..., channels);
+    with `pieces`, (..., channels) -> (..., channels / pieces).
+    """
+
+    def __init__(self, pieces: int | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.pieces = None if pieces is None else whole_number("pieces", pieces)
+
+    def build(self, input_shape: Shape) -> None:
+        channels = input_shape[-1]
+        if self.pieces is None:
+            # On an image, axis -2 is the width: refuse rather than pool it silently.
+            require_rank(self, input_shape, 3, 5)
+        elif channels is None or channels % self.pieces:
+            raise InputError(
+                f"Maxout(pieces={self.pieces}) needs a multiple of {self.pieces} channels, but "
+                f"received shape {tuple(input_shape)}."
+            )
+        else:
+            self.input_spec = keras.InputSpec(min_ndim=2, axes={-1: channels})
+
+    def call(self, inputs: Tensor) -> Tensor:
+        if self.pieces is None:
+            return ops.max(inputs, axis=-2)
+        *leading, channels = ops.shape(inputs)
+        return ops.max(ops.reshape(inputs, (*leading, channels // self.pieces, self.pieces)), -1)
+
+    def compute_output_shape(self, input_shape: Any) -> Shape:
+        if self.pieces is None:
+            return (*input_shape[:-2], input_shape[-1])
+        return (*input_shape[:-1], input_shape[-1] // self.pieces)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"pieces": self.pieces}

@@ -1,0 +1,6 @@
+"""Builders of compiled models: floats of about 0 to 1 in, class probabilities out."""
+
+from rikeras.models.baseline import build_baseline_model
+from rikeras.models.rif import build_rif_model
+
+__all__ = ["build_baseline_model", "build_rif_model"]

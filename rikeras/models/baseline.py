@@ -1,0 +1,32 @@
+"""The thesis's network (table 4.1), in stock Keras layers."""
+
+from collections.abc import Sequence
+
+import keras
+from keras import layers
+
+from rikeras.models.common import class_probabilities, compile_classifier, image_input
+
+
+def baseline_graph(
+    input_shape: Sequence[int], num_classes: int
+) -> tuple[keras.KerasTensor, keras.KerasTensor]:
+    """The network's input and output. Layers carry the thesis's names."""
+    relu = {"activation": "relu", "kernel_initializer": "he_normal"}
+    x = images = image_input(input_shape)
+    for stage, filters in enumerate((32, 64), start=1):
+        x = layers.Conv2D(filters, 5, padding="same", name=f"conv{stage}", **relu)(x)
+        x = layers.MaxPooling2D(2, padding="same", name=f"pool{stage}")(x)
+    x = layers.Flatten(name="fc1")(x)
+    for name, units in {"fc2": 1024, "nca1": 700, "nca2": 300, "nca3": 70}.items():
+        x = layers.Dense(units, name=name, **relu)(x)
+    return images, class_probabilities(num_classes)(x)
+
+
+def build_baseline_model(
+    input_shape: Sequence[int] = (28, 28, 1), num_classes: int = 9
+) -> keras.Model:
+    """An ordinary CNN, compiled: two convolutions and five dense layers, with no invariance."""
+    return compile_classifier(
+        keras.Model(*baseline_graph(input_shape, num_classes), name="baseline")
+    )

@@ -1,0 +1,217 @@
+"""Rotation-invariant filters (RIF): the thesis's network, trained in two phases."""
+
+import dataclasses
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+from keras import ops
+
+from rikeras.arguments import Tensor, number, one_of, whole_number
+from rikeras.geometry.filters import filter_bases
+from rikeras.losses import rif_penalty
+from rikeras.models.baseline import baseline_graph
+from rikeras.models.common import compile_classifier
+from rikeras.models.phases import PhaseClock
+from rikeras.turning import turn_images
+
+OBJECTIVES = ("aligned", "literal", "none")
+PROCEDURES = ("I", "II")
+METHODS = ("bilinear", "ring")
+MAX_ANGLES_A_STEP = 7
+TRAINING_LOSSES = ("phase1_loss", "phase2_loss", "rif_loss")
+
+
+@dataclasses.dataclass(frozen=True)
+class RIFSettings:
+    """How a `RIFModel` trains.
+
+    Attributes:
+        objective: "aligned" turns the turned filters' map back before FC2, classifies it too and
+            normalises the objective. "literal" is the thesis as written. "none" turns no filter.
+        weight: Multiplies the objective.
+        procedure: "I" ends each epoch with phase 2; "II" runs both phases on every batch.
+        phase2_share: The share of an epoch's batches that Procedure I gives to phase 2.
+        phase2_learning_rate: Phase 2 has an Adam optimizer of its own, with this rate.
+        rotations: Filters, and phase 2's images, turn by multiples of 360° / rotations.
+        method: How filters are turned: "bilinear" or "ring".
+    """
+
+    objective: str = "aligned"
+    weight: float = 0.3
+    procedure: str = "I"
+    phase2_share: float = 0.15
+    phase2_learning_rate: float = 1e-4
+    rotations: int = 8
+    method: str = "bilinear"
+
+    def __post_init__(self) -> None:
+        one_of("objective", self.objective, OBJECTIVES)
+        number("weight", self.weight)
+        one_of("procedure", self.procedure, PROCEDURES)
+        number("phase2_share", self.phase2_share, high=1)
+        number("phase2_learning_rate", self.phase2_learning_rate)
+        whole_number("rotations", self.rotations, minimum=2)
+        one_of("method", self.method, METHODS)
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+class RIFModel(keras.Model):
+    """The baseline network with a two-phase `train_step`; see `build_rif_model`.
+
+    Phase 1 updates every layer on upright images. Phase 2 updates only the layers after FC2, on
+    turned images. Prediction is the plain network, on any back end; training needs TensorFlow.
+    """
+
+    def __init__(
+        self, input_shape: Sequence[int], num_classes: int, settings: RIFSettings, **kwargs: Any
+    ) -> None:
+        super().__init__(*baseline_graph(input_shape, num_classes), **kwargs)
+        self.settings = settings
+        self._bases = filter_bases(settings.method, 5, settings.rotations).astype("float32")
+        self._clock = PhaseClock(settings.phase2_share)
+        self._seed = keras.random.SeedGenerator()
+        self._phase1_loss = keras.metrics.Mean(name="phase1_loss")
+        self._phase2_loss = keras.metrics.Mean(name="phase2_loss")
+        self._rif_loss = keras.metrics.Mean(name="rif_loss")
+        # Built now, or loading would not restore its state.
+        self.phase2_optimizer = keras.optimizers.Adam(settings.phase2_learning_rate)
+        self.phase2_optimizer.build(self._head_weights())
+
+    def fit(self, *args: Any, **kwargs: Any) -> keras.callbacks.History:
+        """`keras.Model.fit`, which also tells Procedure I how long an epoch is."""
+        if keras.backend.backend() != "tensorflow":
+            raise NotImplementedError("Training a RIF model needs KERAS_BACKEND=tensorflow.")
+        call = inspect.signature(keras.Model.fit).bind(self, *args, **kwargs)
+        call.arguments["callbacks"] = [self._clock, *(call.arguments.get("callbacks") or [])]
+        return keras.Model.fit(*call.args, **call.kwargs)
+
+    def train_step(self, data: Any) -> dict[str, Tensor]:
+        images, labels, weights = keras.utils.unpack_x_y_sample_weight(data)
+        images = self._convert_inputs_to_tensors([images])[0]
+        if self.settings.procedure == "II":
+            self._phase1(images, labels, weights)
+            self._phase2(images, labels, weights)
+        else:
+            phase1, phase2 = self._clock.tick()
+            ops.cond(phase1, lambda: self._phase1(images, labels, weights), lambda: None)
+            ops.cond(phase2, lambda: self._phase2(images, labels, weights), lambda: None)
+        return self.get_metrics_result()
+
+    def test_step(self, data: Any) -> dict[str, Tensor]:
+        logs = super().test_step(data)
+        return {name: value for name, value in logs.items() if name not in TRAINING_LOSSES}
+
+    def _phase1(self, images: Tensor, labels: Tensor, weights: Tensor) -> None:
+        import tensorflow as tf
+
+        with tf.GradientTape() as tape:
+            maps = [self._apply(images, "conv1", "conv2")]
+            if self.settings.objective != "none":
+                maps.append(self._turned_path(images))
+            # Both paths share one product with FC2's large kernel.
+            features = self._apply(ops.concatenate(maps), "pool2", "fc2")
+            flows = ops.split(features, len(maps))
+            aligned = self.settings.objective == "aligned"
+            paths = [self._apply(flow, "nca1") for flow in (flows if aligned else flows[:1])]
+            loss = self.compute_loss(images, labels, paths[0], weights)
+            penalty = rif_penalty(ops.stack(flows, axis=1), normalize=aligned)
+            loss += self.settings.weight * penalty
+            if aligned:
+                loss += self.compute_loss(images, labels, paths[1], weights)
+            scaled_loss = self.optimizer.scale_loss(loss)
+        self.optimizer.apply(
+            tape.gradient(scaled_loss, self.trainable_weights), self.trainable_weights
+        )
+        count = ops.shape(images)[0]
+        self._loss_tracker.update_state(loss, sample_weight=count)
+        self._phase1_loss.update_state(loss, sample_weight=count)
+        self._rif_loss.update_state(penalty, sample_weight=count)
+        self.compute_metrics(images, labels, paths[0], weights)
+
+    def _phase2(self, images: Tensor, labels: Tensor, weights: Tensor) -> None:
+        import tensorflow as tf
+
+        count = ops.shape(images)[0]
+        orientations = keras.random.randint((count,), 0, self.settings.rotations, seed=self._seed)
+        turned = turn_images(images, self._degrees(orientations))
+        features = self._apply(turned, "conv1", "fc2")
+        with tf.GradientTape() as tape:
+            loss = self.compute_loss(turned, labels, self._apply(features, "nca1"), weights)
+        if head := self._head_weights():
+            self.phase2_optimizer.apply(tape.gradient(loss, head), head)
+        self._phase2_loss.update_state(loss, sample_weight=count)
+
+    def _turned_path(self, images: Tensor) -> Tensor:
+        """Gives each image one angle, which estimates the sum over all of them far more cheaply.
+
+        Parts of the batch get different angles: one angle for all makes the steps noisy.
+        """
+        orientations = keras.random.shuffle(ops.arange(1, self.settings.rotations), seed=self._seed)
+        parts, count = min(self.settings.rotations - 1, MAX_ANGLES_A_STEP), ops.shape(images)[0]
+        return ops.concatenate(
+            [
+                self.turned_maps(
+                    images[i * count // parts : (i + 1) * count // parts], orientations[i]
+                )
+                for i in range(parts)
+            ]
+        )
+
+    def turned_maps(self, images: Tensor, orientation: Any) -> Tensor:
+        """The last convolution's map with every filter turned; if aligned, turned back."""
+        basis = ops.take(self._bases, orientation, axis=0)
+
+        def convolve(name: str, maps: Tensor) -> Tensor:
+            layer = self.get_layer(name)
+            kernel = ops.tensordot(
+                basis, ops.reshape(layer.kernel, (25, *layer.kernel.shape[2:])), 1
+            )
+            maps = layer.convolution_op(*(ops.cast(x, layer.compute_dtype) for x in (maps, kernel)))
+            return layer.activation(maps + ops.cast(layer.bias, maps.dtype))
+
+        maps = convolve("conv2", self.get_layer("pool1")(convolve("conv1", images)))
+        if self.settings.objective != "aligned":
+            return maps
+        # Before the last pooling, where the finer grid loses less to interpolation.
+        return turn_images(maps, -self._degrees(orientation))
+
+    def _degrees(self, orientations: Any) -> Tensor:
+        return ops.cast(orientations, "float32") * (360 / self.settings.rotations)
+
+    def _span(self, first: str, last: str = "probabilities") -> list[keras.Layer]:
+        names = [layer.name for layer in self.layers]
+        return self.layers[names.index(first) : names.index(last) + 1]
+
+    def _apply(self, x: Tensor, first: str, last: str = "probabilities") -> Tensor:
+        for layer in self._span(first, last):
+            x = layer(x)
+        return x
+
+    def _head_weights(self) -> list[keras.Variable]:
+        return [weight for layer in self._span("nca1") for weight in layer.trainable_weights]
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "input_shape": self.input_shape[1:],
+            "num_classes": self.output_shape[-1],
+            "settings": dataclasses.asdict(self.settings),
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "RIFModel":
+        return cls(**config | {"settings": RIFSettings(**config["settings"])})
+
+
+def build_rif_model(
+    input_shape: Sequence[int] = (28, 28, 1), num_classes: int = 9, **settings: Any
+) -> keras.Model:
+    """The thesis's network, compiled, which learns near-invariance from `fit` on upright images.
+
+    Keyword arguments are the fields of `RIFSettings`.
+    """
+    return compile_classifier(
+        RIFModel(input_shape, num_classes, RIFSettings(**settings), name="rif")
+    )

@@ -1,0 +1,104 @@
+"""Everything that decides a run. Each field is also a flag of `rikeras train`."""
+
+import dataclasses
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import Any
+
+from rikeras.arguments import InputError, number, one_of, whole_number
+from rikeras.data.augmentation import TURNS, Augmentation
+from rikeras.data.sources import SAMPLE
+from rikeras.models.rif import METHODS, OBJECTIVES, PROCEDURES, RIFSettings
+from rikeras.turning import FILLS
+
+MODELS = ("baseline", "rif")
+
+
+def _one_line(name: str, value: Any) -> None:
+    # A line break would become another flag in flags.txt.
+    if not isinstance(value, str) or value.splitlines() != [value]:
+        raise InputError(f"{name} must be one line of text, not {value!r}.")
+
+
+def _seed(name: str, value: Any) -> None:
+    number(name, whole_number(name, value, minimum=0), high=2**32 - 1)
+
+
+def _positive(name: str, value: Any) -> None:
+    if number(name, value) == 0:
+        raise InputError(f"{name} must be above 0.")
+
+
+_fraction = partial(number, high=0.9)
+
+
+def _option(default: Any, about: str, check: Callable[[str, Any], Any] | None = None) -> Any:
+    return dataclasses.field(default=default, metadata={"about": about, "check": check})
+
+
+def _choice(default: str | None, about: str, choices: Collection[str]) -> Any:
+    metadata = {"about": about, "check": partial(one_of, choices=choices), "choices": choices}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainConfig:
+    """A field left as None takes a default that suits the model and the data."""
+
+    data: str = _option(SAMPLE, "'sample', 'tfds:NAME' or an .npz file.", _one_line)
+    tfds_dir: str | None = _option(None, "Where TensorFlow Datasets keeps its files.", _one_line)
+    merge_6_9: bool | None = _option(None, "Label nines as 6. On for the sample, off otherwise.")
+    validation_fraction: float = _option(0.1, "Share of training images held out.", _fraction)
+    test_fraction: float = _option(0.2, "Share held out if the source has no test part.", _fraction)
+
+    model: str = _choice("rif", "The network to train.", MODELS)
+    epochs: int | None = _option(None, "Epochs. By default, more for less data.", whole_number)
+    steps_per_epoch: int | None = _option(
+        None, "Batches an epoch; one pass if unset.", whole_number
+    )
+    batch_size: int | None = _option(None, "Images a batch.", whole_number)
+    learning_rate: float | None = _option(None, "Adam's highest learning rate.", _positive)
+    schedule: str = _choice("cosine", "Cosine has a short warm-up.", ("cosine", "constant"))
+    augment_turns: str | None = _choice(None, "Random turns of the training images.", TURNS)
+    seed: int = _option(0, "Decides the splits, the weights and the batches.", _seed)
+
+    rif_objective: str = _choice(RIFSettings.objective, "RIF's objective.", OBJECTIVES)
+    rif_weight: float = _option(RIFSettings.weight, "Multiplies RIF's objective.", number)
+    rif_procedure: str = _choice(RIFSettings.procedure, "When phase 2 runs.", PROCEDURES)
+    rif_phase2_share: float = _option(
+        RIFSettings.phase2_share, "Share of each epoch in phase 2 (Procedure I).", _fraction
+    )
+    rif_phase2_learning_rate: float = _option(
+        RIFSettings.phase2_learning_rate, "Phase 2's constant learning rate.", number
+    )
+    rif_rotations: int = _option(
+        RIFSettings.rotations, "Angles in a full turn.", partial(whole_number, minimum=2)
+    )
+    rif_method: str = _choice(RIFSettings.method, "How RIF turns a filter.", METHODS)
+
+    fill: str = _choice("nearest", "What fills a turned test image's corners.", FILLS)
+    output_dir: str | None = _option(None, "The run folder; runs/MODEL-N if unset.", _one_line)
+    export_dir: str = _option("saved_models", "Gets the next numbered SavedModel.", _one_line)
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value, check = getattr(self, field.name), field.metadata["check"]
+            if check and not (value is None and field.default is None):
+                check(f"--{field.name}", value)
+
+    def with_prefix(self, prefix: str) -> dict[str, Any]:
+        """The fields that start with `prefix`, without it."""
+        fields = dataclasses.asdict(self).items()
+        return {name.removeprefix(prefix): v for name, v in fields if name.startswith(prefix)}
+
+    @property
+    def augmentation(self) -> Augmentation:
+        return Augmentation(**self.with_prefix("augment_"))
+
+    def as_flagfile(self) -> str:
+        """Flags that repeat the run. Its destinations are left out, so a repeat keeps clear."""
+        return "".join(
+            f"--{name}={str(value).lower() if isinstance(value, bool) else value}\n"
+            for name, value in dataclasses.asdict(self).items()
+            if value is not None and name not in ("output_dir", "export_dir")
+        )

@@ -1,0 +1,97 @@
+"""The steps of a training job, in order."""
+
+import dataclasses
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from rikeras.data.scaling import learn_scaling, with_scaling
+from rikeras.data.sources import SAMPLE, is_path, read_source
+from rikeras.data.splits import Splits, make_splits
+from rikeras.evaluation.angles import score_by_angle
+from rikeras.evaluation.report import first_filters, render_report
+from rikeras.serving import export_model
+from rikeras.training import run_folder
+from rikeras.training.config import TrainConfig
+from rikeras.training.fitting import fit_model
+from rikeras.training.recipes import build_model, with_defaults
+
+
+def load_data(config: TrainConfig) -> tuple[Splits, TrainConfig]:
+    """The config's data, and the config with every default filled in for that data."""
+    merge_6_9 = config.data == SAMPLE if config.merge_6_9 is None else config.merge_6_9
+    splits = make_splits(
+        read_source(config.data, config.tfds_dir),
+        seed=config.seed,
+        validation_fraction=config.validation_fraction,
+        test_fraction=config.test_fraction,
+        merge_6_9=merge_6_9,
+    )
+    # Absolute paths let flags.txt repeat the run from any folder.
+    config = dataclasses.replace(
+        config,
+        merge_6_9=merge_6_9,
+        data=os.path.abspath(config.data) if is_path(config.data) else config.data,
+        tfds_dir=config.tfds_dir and os.path.abspath(config.tfds_dir),
+    )
+    return splits, with_defaults(config, len(splits.train))
+
+
+def train(config: TrainConfig) -> Path:
+    """Trains, evaluates, saves and exports. Returns the run folder.
+
+    A mistake in the config or the data raises `InputError` before anything is written.
+    """
+    run_folder.require_writable("--export_dir", Path(config.export_dir))
+    splits, config = load_data(config)
+    scaling = learn_scaling(splits.train.images)
+    model = build_model(config, splits.train.images.shape[1:], len(splits.class_names))
+    folder = run_folder.claim_run_folder(config)
+
+    _say(
+        f"Training {config.model} on {len(splits.train):,} images of "
+        f"{len(splits.class_names)} classes, into {folder}"
+    )
+    history = fit_model(model, scaling, splits, config)
+    model = with_scaling(model, scaling)
+    model.save(folder / run_folder.MODEL)
+
+    _say(f"Testing on {len(splits.test):,} images at each angle")
+    metrics = _measure(model, splits, config, history)
+    filters = first_filters(model, config.rif_method, config.rif_rotations)
+    report = render_report(metrics, filters, config.as_flagfile())
+    (folder / run_folder.REPORT).write_text(report, "utf-8")
+    version = export_model(model, splits.class_names, config.export_dir)
+    (folder / run_folder.METRICS).write_text(json.dumps(metrics, indent=2) + "\n", "utf-8")
+
+    _say(
+        f"Test accuracy: {metrics['accuracy_rotated']:.1%} turned, "
+        f"{metrics['accuracy_upright']:.1%} upright\n"
+        f"Report: {folder / run_folder.REPORT}\nSavedModel: {version}"
+    )
+    return folder
+
+
+def _measure(
+    model: keras.Model, splits: Splits, config: TrainConfig, history: list[dict[str, float]]
+) -> dict[str, Any]:
+    return {
+        "format_version": run_folder.FORMAT_VERSION,
+        **score_by_angle(model, splits.test, config.fill),
+        "model": config.model,
+        "weights": model.count_params(),
+        "class_names": splits.class_names,
+        "image_shape": splits.train.images.shape[1:],
+        "pixel_type": splits.train.images.dtype.name,
+        "images": {name: len(getattr(splits, name)) for name in ("train", "validation", "test")},
+        "training_seconds": sum(epoch["seconds"] for epoch in history),
+        "history": history,
+    }
+
+
+def _say(progress: str) -> None:
+    print(progress, file=sys.stderr, flush=True)
