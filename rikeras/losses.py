@@ -12,25 +12,35 @@ def rif_objective(features: Tensor) -> Tensor:
     Args:
         features: (images, orientations, features).
     """
-    features = _flows(features)
-    spread = features - ops.mean(features, axis=1, keepdims=True)
-    # Equal to the sum over pairs, and linear in the number of orientations.
-    return ops.cast(ops.shape(features)[1], features.dtype) * ops.sum(ops.square(spread))
+    return ops.sum(_pair_distances(_flows(features)))
 
 
-def rif_penalty(features: Tensor, normalize: bool = True) -> Tensor:
-    """`rif_objective` for each image.
+def rif_penalty(features: Tensor, normalize: bool = True, sample_weight: Tensor = None) -> Tensor:
+    """The mean of `rif_objective` over the images, each multiplied by its `sample_weight`.
 
     Normalised, it is also divided by the number of pairs and by the features' total variance.
     Shrinking the features then gains nothing: 0 is invariant, and about 2 is unrelated.
     """
     features = _flows(features)
-    images, orientations = (ops.cast(size, features.dtype) for size in ops.shape(features)[:2])
-    penalty = rif_objective(features) / images
+    distances = _pair_distances(features)
+    weights = ops.ones_like(distances)
+    if sample_weight is not None:
+        weights *= ops.reshape(ops.cast(sample_weight, weights.dtype), (-1,))
+    penalty = ops.mean(weights * distances)
     if not normalize:
         return penalty
+    orientations = ops.cast(ops.shape(features)[1], features.dtype)
     pairs = ops.maximum(orientations * (orientations - 1) / 2, 1.0)
-    return penalty / pairs / (ops.sum(ops.var(features, axis=(0, 1))) + 1e-6)
+    shares = ops.divide_no_nan(weights, ops.sum(weights) * orientations)[:, None, None]
+    mean = ops.sum(shares * features, axis=(0, 1))
+    return penalty / pairs / (ops.sum(shares * ops.square(features - mean)) + 1e-6)
+
+
+def _pair_distances(features: Tensor) -> Tensor:
+    """Each image's sum over pairs, in time linear in the number of orientations."""
+    spread = features - ops.mean(features, axis=1, keepdims=True)
+    orientations = ops.cast(ops.shape(features)[1], features.dtype)
+    return orientations * ops.sum(ops.square(spread), axis=(1, 2))
 
 
 def _flows(features: Tensor) -> Tensor:

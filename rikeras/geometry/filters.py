@@ -8,7 +8,22 @@ from rikeras.geometry.angles import orientation_angles, source_offsets
 
 def bilinear_basis(size: int, degrees: float) -> np.ndarray:
     """(size, size, size²): each cell's share of each stored cell. Beyond the filter is zero."""
-    down, right = source_offsets(size, degrees)
+    return _bilinear_shares(*source_offsets(size, degrees))
+
+
+def spread_basis(size: int, degrees: float) -> np.ndarray:
+    """(size, size, size²): each weight is shared among the cells about the place where it lands.
+
+    This is what a filter does to a bilinearly turned image, and it keeps the filter's sum, which
+    resampling does not. A corner that lands outside goes to the nearest edge.
+    """
+    edge = (size - 1) / 2
+    landing = np.clip(source_offsets(size, -degrees), -edge, edge)
+    return _bilinear_shares(*landing).reshape(size * size, -1).T.reshape(size, size, -1)
+
+
+def _bilinear_shares(down: np.ndarray, right: np.ndarray) -> np.ndarray:
+    size = len(down)
     cells = np.arange(size) - (size - 1) / 2
     rows = np.maximum(0, 1 - np.abs(down[..., None] - cells))
     columns = np.maximum(0, 1 - np.abs(right[..., None] - cells))
@@ -34,7 +49,7 @@ def ring_basis(size: int, degrees: float) -> np.ndarray:
     return np.eye(size * size)[source].reshape(size, size, -1)
 
 
-BASES = {"bilinear": bilinear_basis, "ring": ring_basis}
+BASES = {"bilinear": bilinear_basis, "ring": ring_basis, "spread": spread_basis}
 
 
 def filter_bases(method: str, size: int, rotations: int, reflections: bool = False) -> np.ndarray:

@@ -23,7 +23,8 @@ class RotatedConv2D(keras.layers.Layer):
         filters: Number of base filters. Only these are stored, in `kernel`.
         kernel_size: Side of the square filter.
         rotations: Orientation `r` turns the filters `r * 360 / rotations`° counter-clockwise.
-        method: "bilinear" resamples the filter; "ring" shifts its square rings of cells.
+        method: "bilinear" resamples the filter; "ring" shifts its square rings of cells;
+            "spread" shares each weight among the cells where it lands, keeping the filter's sum.
         reflections: Doubles the rotations axis, with filters mirrored and then turned.
         strides, padding: As in `Conv2D`, but the sampling grid is always centred.
         activation, use_bias: As in `Conv2D`. All orientations share the bias.

@@ -18,8 +18,8 @@ from rikeras.turning import turn_images
 
 OBJECTIVES = ("aligned", "literal", "none")
 PROCEDURES = ("I", "II")
-METHODS = ("bilinear", "ring")
-MAX_ANGLES_A_STEP = 7
+METHODS = ("bilinear", "ring", "spread")
+BATCH_PARTS = 8
 TRAINING_LOSSES = ("phase1_loss", "phase2_loss", "rif_loss")
 
 
@@ -35,16 +35,16 @@ class RIFSettings:
         phase2_share: The share of an epoch's batches that Procedure I gives to phase 2.
         phase2_learning_rate: Phase 2 has an Adam optimizer of its own, with this rate.
         rotations: Filters, and phase 2's images, turn by multiples of 360° / rotations.
-        method: How filters are turned: "bilinear" or "ring".
+        method: How filters are turned, as in `RotatedConv2D`.
     """
 
     objective: str = "aligned"
-    weight: float = 0.3
+    weight: float = 0.1
     procedure: str = "I"
-    phase2_share: float = 0.15
+    phase2_share: float = 0.1
     phase2_learning_rate: float = 1e-4
     rotations: int = 8
-    method: str = "bilinear"
+    method: str = "spread"
 
     def __post_init__(self) -> None:
         one_of("objective", self.objective, OBJECTIVES)
@@ -116,7 +116,7 @@ class RIFModel(keras.Model):
             aligned = self.settings.objective == "aligned"
             paths = [self._apply(flow, "nca1") for flow in (flows if aligned else flows[:1])]
             loss = self.compute_loss(images, labels, paths[0], weights)
-            penalty = rif_penalty(ops.stack(flows, axis=1), normalize=aligned)
+            penalty = rif_penalty(ops.stack(flows, axis=1), aligned, weights)
             loss += self.settings.weight * penalty
             if aligned:
                 loss += self.compute_loss(images, labels, paths[1], weights)
@@ -149,15 +149,14 @@ class RIFModel(keras.Model):
         Parts of the batch get different angles: one angle for all makes the steps noisy.
         """
         orientations = keras.random.shuffle(ops.arange(1, self.settings.rotations), seed=self._seed)
-        parts, count = min(self.settings.rotations - 1, MAX_ANGLES_A_STEP), ops.shape(images)[0]
-        return ops.concatenate(
-            [
-                self.turned_maps(
-                    images[i * count // parts : (i + 1) * count // parts], orientations[i]
-                )
-                for i in range(parts)
-            ]
-        )
+        count = ops.shape(images)[0]
+        # Repeats make the parts equal, and never empty, which oneDNN's convolution rejects.
+        rows = ops.arange(count + -count % BATCH_PARTS, dtype="int32") % count
+        maps = [
+            self.turned_maps(part, orientations[number % (self.settings.rotations - 1)])
+            for number, part in enumerate(ops.split(ops.take(images, rows, axis=0), BATCH_PARTS))
+        ]
+        return ops.concatenate(maps)[:count]
 
     def turned_maps(self, images: Tensor, orientation: Any) -> Tensor:
         """The last convolution's map with every filter turned; if aligned, turned back."""
@@ -202,7 +201,8 @@ class RIFModel(keras.Model):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "RIFModel":
-        return cls(**config | {"settings": RIFSettings(**config["settings"])})
+        config = {**config, "settings": RIFSettings(**config["settings"])}
+        return cls(**config)
 
 
 def build_rif_model(

@@ -55,7 +55,8 @@ def with_defaults(config: TrainConfig, train_count: int) -> TrainConfig:
         "steps_per_epoch": math.ceil(train_count / batch_size),
     }
     unset = {name: value for name, value in defaults.items() if getattr(config, name) is None}
-    return dataclasses.replace(config, **unset | {"batch_size": batch_size})
+    unset["batch_size"] = batch_size
+    return dataclasses.replace(config, **unset)
 
 
 def build_model(config: TrainConfig, input_shape: Shape, num_classes: int) -> keras.Model:

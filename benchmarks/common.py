@@ -1,0 +1,70 @@
+"""What the benchmarks share: their arguments, and a job with no run folder."""
+
+import argparse
+import math
+import time
+from pathlib import Path
+
+from rikeras.cli.flags import parse_config
+from rikeras.data.batches import training_batches
+from rikeras.data.scaling import learn_scaling, with_scaling
+from rikeras.training.fitting import fit_model
+from rikeras.training.job import load_data
+from rikeras.training.recipes import WARMUP_SHARE, build_model
+
+FLAGS = Path(__file__).resolve().parents[1] / "train" / "flags"
+
+
+def parse_arguments(about, rows, data_help="mnist.npz, with x_train, y_train, x_test and y_test"):
+    parser = argparse.ArgumentParser(description=about)
+    parser.add_argument("--data", required=True, help=data_help)
+    parser.add_argument("--rows", nargs="+", choices=list(rows), default=list(rows))
+    parser.add_argument("--seed", type=int, default=0)
+    return parser.parse_args()
+
+
+class Job:
+    """The data and the untrained model of `rikeras train` with the same flags."""
+
+    def __init__(self, arguments, *flags):
+        flags = (f"--data={arguments.data}", f"--seed={arguments.seed}", *flags)
+        self.splits, self.config = load_data(parse_config(flags))
+        images = self.splits.train.images
+        self.scaling = learn_scaling(images)
+        self.model = build_model(self.config, images.shape[1:], len(self.splits.class_names))
+        self.on_pixels = with_scaling(self.model, self.scaling)
+
+    def fit(self, *callbacks):
+        return fit_model(self.model, self.scaling, self.splits, self.config, callbacks)
+
+
+def train_for_equal_time(jobs, seconds, steps_a_turn):
+    """Trains the jobs by turns, so that a slow spell of the machine falls on all of them.
+
+    The jobs need --schedule=constant: the rate follows a warm-up and a cosine over the time.
+    Returns the number of images that each has seen.
+    """
+    batches, spent, steps = {}, dict.fromkeys(jobs, 0.0), dict.fromkeys(jobs, 0)
+    for name, job in jobs.items():
+        config = job.config
+        batches[name] = iter(
+            training_batches(
+                job.splits.train, job.scaling, config.batch_size, config.augmentation, config.seed
+            )
+        )
+    while spent[name := min(spent, key=spent.get)] < seconds:
+        job = jobs[name]
+        for _ in range(steps_a_turn):
+            done = min(1, spent[name] / seconds)
+            shape = min(done / WARMUP_SHARE, (1 + math.cos(math.pi * done)) / 2)
+            job.model.optimizer.learning_rate = job.config.learning_rate * shape
+            start = time.perf_counter()
+            job.model.train_on_batch(*next(batches[name]))
+            if steps[name]:  # The first step traces the graph.
+                spent[name] += time.perf_counter() - start
+            steps[name] += 1
+    return {name: steps[name] * job.config.batch_size for name, job in jobs.items()}
+
+
+def print_row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)

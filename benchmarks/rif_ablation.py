@@ -1,0 +1,31 @@
+"""What each part of RIF adds, in 40 seconds of training for each row."""
+
+from common import Job, parse_arguments, print_row, train_for_equal_time
+
+from rikeras.evaluation.angles import accuracy_at, accuracy_at_random_eighths
+from rikeras.models.phases import THESIS_EPOCH
+
+NO_PHASE2, NO_OBJECTIVE = "--rif_phase2_share=0", "--rif_weight=0"
+ROWS = {
+    "upright": ["--model=baseline"],
+    "phase2": ["--rif_objective=none"],
+    "literal+phase2": ["--rif_objective=literal", "--rif_method=bilinear", "--rif_weight=0.01"],
+    "aligned": [NO_OBJECTIVE, NO_PHASE2],
+    "aligned+objective": [NO_PHASE2],
+    "aligned+phase2": [NO_OBJECTIVE],
+    "default": [],
+    "default_bilinear": ["--rif_method=bilinear"],
+    "augmentation": ["--model=baseline", "--augment_turns=eighth"],
+}
+
+if __name__ == "__main__":
+    arguments = parse_arguments(__doc__, ROWS)
+    shared = ["--model=rif", "--merge_6_9", "--schedule=constant"]
+    jobs = {row: Job(arguments, *shared, *ROWS[row]) for row in arguments.rows}
+    # Whole turns of Procedure I's timetable, so that every row ends on phase 2.
+    seen = train_for_equal_time(jobs, seconds=40, steps_a_turn=THESIS_EPOCH)
+    print_row("Row", "Digits seen", "Turned", "Upright")
+    for row, job in jobs.items():
+        turned = accuracy_at_random_eighths(job.on_pixels, job.splits.test)
+        upright = accuracy_at(job.on_pixels, job.splits.test, 0)
+        print_row(row, f"{seen[row]:,}", f"{turned:.1%}", f"{upright:.1%}")

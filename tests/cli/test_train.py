@@ -1,0 +1,121 @@
+import json
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from rikeras.cli.flags import parse_config
+from rikeras.cli.main import main
+from rikeras.training.job import load_data
+from tests.support import ROOT, run_python, small_arrays
+
+CLASSES = ("<b>dark</b>", "grey, mid", "светлый")
+ARRAYS = small_arrays(classes=CLASSES)
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """The folder in which `python train/main.py` has run."""
+    folder = tmp_path_factory.mktemp("user")
+    np.savez(folder / "my data.npz", **ARRAYS)
+    flags = ["--data=my data.npz", "--model=rif", "--epochs=8", "--batch_size=8", "--seed=3"]
+    process = run_python(ROOT / "train/main.py", *flags, cwd=folder)
+    assert process.returncode == 0, process.stderr
+    assert process.stdout == "" and "Epoch 8/8" in process.stderr
+    return folder
+
+
+def read_metrics(run):
+    return json.loads((run / "metrics.json").read_text("utf-8"))
+
+
+def test_the_saved_and_served_models_take_raw_pixels_and_earn_the_reported_score(trained):
+    metrics, pixels = read_metrics(trained / "runs/rif-1"), ARRAYS["x_test"][..., None]
+    probabilities = keras.saving.load_model(trained / "runs/rif-1/model.keras")(pixels)
+    names = np.array(metrics["class_names"])[np.argmax(probabilities, axis=1)]
+    assert metrics["accuracy_upright"] == np.mean(names == ARRAYS["y_test"]) > 0.6
+    eighths = [metrics["accuracy_by_angle"][str(angle)] for angle in range(0, 360, 45)]
+    assert metrics["accuracy_rotated"] == pytest.approx(np.mean(eighths))
+
+    loaded = tf.saved_model.load(str(trained / "saved_models/1"))
+    served = loaded.signatures["serving_default"](images=pixels.astype("float32"))
+    np.testing.assert_allclose(served["probabilities"], probabilities, atol=1e-5)
+    assert [name.decode() for name in served["label"].numpy()] == names.tolist()
+
+
+def test_the_report_is_offline_and_keeps_names_as_text(trained):
+    report = (trained / "runs/rif-1/report.html").read_text("utf-8")
+    assert report.count('src="data:image/png') == report.count("src=") == 3
+    assert "&lt;b&gt;dark&lt;/b&gt;, grey, mid, светлый" in report and "<b>" not in report
+
+
+def test_flags_txt_repeats_the_run_from_another_folder(trained, in_tmp_path):
+    first, second = trained / "runs/rif-1", Path("runs/rif-2")
+    Path("runs/rif-1").mkdir(parents=True)
+    Path("runs/rif-1/notes.txt").write_text("mine")
+    assert main(["train", f"--flagfile={first / 'flags.txt'}"]) == 0
+    models = [keras.saving.load_model(run / "model.keras") for run in (first, second)]
+    assert all(map(np.array_equal, *(model.get_weights() for model in models)))
+    assert [path.name for path in Path("runs/rif-1").iterdir()] == ["notes.txt"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--epoch=3", "epoch"),
+        ("--epochs=many", "many"),
+        ("--epochs=0", "--epochs must be"),
+        ("--seed=-1", "--seed must be"),
+        ("--learning_rate=nan", "--learning_rate must be"),
+        ("--model=resnet", "baseline"),
+        ("--data=gone.npz", "gone.npz does not exist"),
+        ("--data=kept/notes.txt", "not a whole .npz"),
+        ("--data=a\nb", "one line"),
+        ("--flagfile=gone.flags", "gone.flags"),
+        ("data.npz", "Unexpected argument 'data.npz'"),
+        ("--output_dir=kept", "kept is not empty"),
+        ("--output_dir=kept/notes.txt", "not a folder"),
+        ("--export_dir=kept/notes.txt/models", "not a folder"),
+    ],
+)
+def test_a_mistake_is_one_line_and_writes_nothing(in_tmp_path, capsys, flag, message):
+    Path("kept").mkdir()
+    Path("kept/notes.txt").write_text("mine")
+    assert main(["train", flag]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert sorted(map(str, Path().rglob("*"))) == ["kept", "kept/notes.txt"]
+
+
+def test_tensorflow_adds_nothing_to_that_line(tmp_path):
+    process = run_python(ROOT / "train/main.py", "--data=gone.npz", cwd=tmp_path)
+    assert process.returncode == 2 and len(process.stderr.splitlines()) == 1
+
+
+def test_a_diverging_run_says_so_and_exports_nothing(in_tmp_path, capsys):
+    np.savez("data.npz", **ARRAYS)
+    flags = ["--data=data.npz", "--model=baseline", "--learning_rate=3e38"]
+    assert main(["train", *flags]) == 2
+    assert "lower --learning_rate" in capsys.readouterr().err
+    assert not Path("saved_models").exists()
+
+
+@pytest.mark.parametrize("first_line", ["", "# mine\r\n", "\r\n"])
+def test_a_flagfile_from_notepad(tmp_path, first_line):
+    flagfile = tmp_path / "mine.flags"
+    flagfile.write_text(f"{first_line}--model=Baseline \r\n\r\n  --epochs=2\r\n", "utf-8-sig")
+    config = parse_config(["--epochs=9", f"--flagfile={flagfile}", "--seed", "4"])
+    assert (config.model, config.epochs, config.seed) == ("baseline", 2, 4)
+
+
+@pytest.mark.parametrize("flagfile", sorted(ROOT.glob("train/flags/*")), ids=lambda path: path.name)
+def test_each_shipped_flagfile_survives_flags_txt(flagfile):
+    config = parse_config([f"--flagfile={flagfile}"])
+    assert parse_config(config.as_flagfile().splitlines()) == config != parse_config([])
+
+
+@pytest.mark.parametrize(("flags", "classes"), [([], 9), (["--nomerge_6_9"], 10)])
+def test_the_sample_merges_6_and_9_unless_told_not_to(flags, classes):
+    assert len(load_data(parse_config(flags))[0].class_names) == classes

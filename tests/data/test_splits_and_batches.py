@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rikeras.arguments import InputError
+from rikeras.data.augmentation import Augmentation
+from rikeras.data.batches import training_batches
+from rikeras.data.parts import Part
+from rikeras.data.scaling import learn_scaling
+from rikeras.data.splits import hold_out, make_splits
+from rikeras.turning import turn_images
+from tests.support import noise
+
+
+def numbered(labels):
+    return Part(np.arange(len(labels), dtype="float32").reshape(-1, 1, 1, 1), np.array(labels))
+
+
+@given(st.lists(st.integers(1, 40), min_size=1, max_size=5), st.floats(0, 0.9), st.integers(0, 9))
+def test_holding_out_is_a_stratified_partition(sizes, fraction, seed):
+    part = numbered(np.repeat(range(len(sizes)), sizes))
+    kept, held = hold_out(part, fraction, seed)
+    assert sorted([*kept.images.flat, *held.images.flat]) == list(range(len(part)))
+    assert set(kept.labels) == set(part.labels)
+    shares = np.bincount(held.labels, minlength=len(sizes)) / sizes
+    assert shares.max() <= (shares + 1 / np.array(sizes)).min() + 1e-9
+
+
+def test_the_seed_decides_the_split():
+    parts = {"train": numbered([0, 1] * 50)}
+    first, again, other = (make_splits(parts, seed=seed) for seed in (1, 1, 2))
+    assert (len(first.train), len(first.validation), len(first.test)) == (72, 8, 20)
+    assert first.test.images.tolist() == again.test.images.tolist() != other.test.images.tolist()
+
+
+def test_classes_keep_their_numbers_as_names_and_nines_become_sixes():
+    part = numbered([10, 9, 6, 2])
+    splits = make_splits({"train": part, "test": part}, merge_6_9=True)
+    assert splits.class_names == ["2", "6", "10"]
+    assert splits.test.labels.tolist() == [2, 1, 1, 0]
+    with pytest.raises(InputError, match="classes named 6 and 9"):
+        make_splits({"train": numbered([0, 1])}, merge_6_9=True)
+
+
+def test_scaling_maps_the_training_range_to_0_and_1():
+    pixels = np.array([100, 1100, 4100], "uint16")
+    np.testing.assert_allclose(learn_scaling(pixels)(pixels), [0, 0.25, 1], atol=1e-6)
+
+
+def test_each_pass_shows_every_image_once_in_a_seeded_order():
+    part = numbered(range(12))
+
+    def order(seed):
+        batches = training_batches(part, lambda x: x, 8, Augmentation(), seed).take(3)
+        images, labels = map(np.concatenate, zip(*batches, strict=True))
+        np.testing.assert_array_equal(images.ravel(), labels)
+        return labels.tolist()
+
+    shown = order(0)
+    assert sorted(shown[:12]) == sorted(shown[12:]) == list(range(12))
+    assert shown[:12] != shown[12:] and shown == order(0) != order(1)
+
+
+def test_augmentation_draws_from_all_the_turns_that_testing_uses():
+    image = noise(1, 7, 9, 2)
+    turned = np.asarray(Augmentation(turns="eighth")(np.repeat(image, 64, axis=0), (0, 1)))
+    expected = np.asarray(turn_images(np.repeat(image, 8, axis=0), 45 * np.arange(8)))
+    errors = np.abs(turned[:, None] - expected).max(axis=(2, 3, 4))
+    assert errors.min(axis=1).max() < 1e-4 and set(errors.argmin(axis=1)) == set(range(8))

@@ -1,0 +1,109 @@
+"""What every public layer owes its users, driven by one table."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import rikeras
+from rikeras import layers
+from tests.support import noise, run_python
+
+IMAGE, MAP, FLOWS = (6, 7, 2), (6, 7, 8, 2), (8, 6)
+# (class, arguments, input shape, number of weights)
+TABLE = [
+    ("RotatedConv2D", {"filters": 3, "kernel_size": (3, 3), "activation": "relu"}, IMAGE, 57),
+    (
+        "RotatedConv2D",
+        {"filters": 3, "kernel_size": 3, "rotations": 4, "reflections": True, "method": "ring"}
+        | {"strides": 2, "padding": "valid", "use_bias": False, "kernel_regularizer": "l2"},
+        MAP,
+        54,
+    ),
+    ("Maxout", {}, MAP, 0),
+    ("Maxout", {"pieces": 3}, FLOWS, 0),
+    ("Downsample2D", {"mode": "average"}, MAP, 0),
+    ("TurnBack", {"reflections": True}, MAP, 0),
+    ("FlattenFlows", {}, MAP, 0),
+    ("RIFRegularizer", {"weight": 0.5, "normalize": False}, FLOWS, 0),
+]
+each_layer = pytest.mark.parametrize(("name", "arguments", "shape", "weights"), TABLE)
+
+
+def test_every_public_layer_is_in_the_table():
+    assert {row[0] for row in TABLE} == set(rikeras.layers.__all__)
+
+
+@each_layer
+def test_shape_weights_and_config(name, arguments, shape, weights):
+    layer = getattr(rikeras, name)(**arguments)
+    assert layer(noise(2, *shape)).shape[1:] == layer(keras.Input(shape)).shape[1:]
+    assert layer.count_params() == weights
+    assert type(layer).from_config(layer.get_config()).get_config() == layer.get_config()
+
+
+@each_layer
+@pytest.mark.parametrize("policy", ["float32", "mixed_float16", "mixed_bfloat16"])
+def test_gradients_reach_the_input(name, arguments, shape, weights, policy):
+    layer = getattr(rikeras, name)(**arguments, dtype=policy)
+    inputs = tf.constant(noise(2, *shape))
+    with tf.GradientTape() as tape:
+        tape.watch(inputs)
+        outputs = layer(inputs)
+        loss = tf.reduce_sum(tf.cast(outputs, "float32") ** 2) + sum(layer.losses)
+    assert outputs.dtype == layer.compute_dtype
+    for gradient in tape.gradient(loss, [inputs, *layer.trainable_weights]):
+        gradient = tf.convert_to_tensor(gradient)
+        assert np.isfinite(gradient).all() and np.any(gradient)
+
+
+RELOAD = """
+import keras, numpy as np, rikeras
+outputs = keras.saving.load_model("model.keras").predict(list(np.load("inputs.npz").values()))
+np.savez("outputs.npz", *outputs)
+"""
+
+
+def test_every_layer_reloads_in_a_new_process(tmp_path):
+    inputs = [keras.Input(shape) for _, _, shape, _ in TABLE]
+    built = [getattr(rikeras, name)(**arguments) for name, arguments, _, _ in TABLE]
+    model = keras.Model(inputs, [layer(x) for layer, x in zip(built, inputs, strict=True)])
+    batch = [noise(2, *x.shape[1:]) for x in inputs]
+    model.save(tmp_path / "model.keras")
+    np.savez(tmp_path / "inputs.npz", *batch)
+    process = run_python("-c", RELOAD, cwd=tmp_path)
+    assert process.returncode == 0, process.stderr
+    for loaded, saved in zip(np.load(tmp_path / "outputs.npz").values(), model(batch), strict=True):
+        np.testing.assert_allclose(loaded, saved, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("make", "shape", "message"),
+    [
+        (lambda: layers.RotatedConv2D(0, 3), IMAGE, "filters .* not 0"),
+        (lambda: layers.RotatedConv2D(2, (3, 5)), IMAGE, r"kernel_size .* \(3, 5\)"),
+        (lambda: layers.RotatedConv2D(2, 3, 2.5), IMAGE, "rotations .* 2.5"),
+        (lambda: layers.RotatedConv2D(2, 3, method="cubic"), IMAGE, "method .* 'cubic'"),
+        (lambda: layers.RotatedConv2D(2, 4, method="ring"), IMAGE, "odd kernel_size"),
+        (lambda: layers.RotatedConv2D(2, 3, 12, method="ring"), IMAGE, "rotations must be"),
+        (lambda: layers.RotatedConv2D(2, 3, padding="full"), IMAGE, "padding .* 'full'"),
+        (lambda: layers.RotatedConv2D(2, 7, padding="valid"), IMAGE, "at least 7, not 6"),
+        (lambda: layers.RotatedConv2D(2, 3, strides=(1, 2)), IMAGE, "strides"),
+        (lambda: layers.RotatedConv2D(2, 3, 4), MAP, "needs 4 orientations"),
+        (lambda: layers.RotatedConv2D(2, 3), FLOWS, "RotatedConv2D needs shape"),
+        (lambda: layers.RotatedConv2D(2, 3), (6, 6, None), "known rotations and channels"),
+        (lambda: layers.Maxout(), IMAGE, "Maxout needs shape"),
+        (lambda: layers.Maxout(0), IMAGE, "pieces"),
+        (lambda: layers.Maxout(4), FLOWS, "multiple of 4"),
+        (lambda: layers.Downsample2D("min"), MAP, "mode .* 'min'"),
+        (lambda: layers.TurnBack(), IMAGE, "TurnBack needs shape"),
+        (lambda: layers.TurnBack(True), (6, 6, 3, 2), "even number"),
+        (lambda: layers.FlattenFlows(), (None, None, 8, 2), "known height"),
+        (lambda: layers.RIFRegularizer(-1), FLOWS, "weight .* -1"),
+        (lambda: layers.RIFRegularizer(float("nan")), FLOWS, "weight .* nan"),
+        (lambda: layers.RIFRegularizer(1), MAP, "RIFRegularizer needs shape"),
+    ],
+)
+def test_mistakes_are_named(make, shape, message):
+    with pytest.raises(ValueError, match=message):
+        make()(keras.Input(shape))

@@ -1,0 +1,166 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from rikeras import build_baseline_model, build_rif_model
+from rikeras.models.phases import PhaseClock
+from tests.support import noise, rot90, run_python
+
+SHAPE = (8, 8, 1)
+IMAGES, LABELS = np.abs(noise(16, *SHAPE)), np.arange(16) % 3
+TRUNK, HEAD = {"conv1", "conv2", "fc2"}, {"nca1", "nca2", "nca3", "probabilities"}
+
+
+def changed_by_fit(model, **arguments):
+    before = {layer.name: layer.get_weights() for layer in model.layers}
+    history = model.fit(IMAGES, LABELS, batch_size=8, verbose=0, **arguments).history
+    changed = {
+        layer.name
+        for layer in model.layers
+        if not all(map(np.array_equal, layer.get_weights(), before[layer.name]))
+    }
+    return changed, history
+
+
+@pytest.mark.parametrize("build", [build_baseline_model, build_rif_model])
+def test_builders_follow_table_4_1_and_take_other_sizes(build):
+    model = build()
+    assert sum(np.prod(w.shape) for w in model.weights if w.name == "kernel") == 4_211_694
+    assert (model.input_shape, model.output_shape) == ((None, 28, 28, 1), (None, 9))
+    other = build((9, 14, 3), 4)
+    other.fit(noise(3, 9, 14, 3), np.arange(3), verbose=0)
+    np.testing.assert_allclose(np.sum(other(noise(2, 9, 14, 3)), axis=1), 1, rtol=1e-5)
+
+
+def test_phase_2_changes_nothing_up_to_and_including_fc2():
+    changed, history = changed_by_fit(build_rif_model(SHAPE, 3, phase2_share=1))
+    assert changed == HEAD
+    assert history["phase1_loss"] == [0] and history["phase2_loss"][0] > 0
+
+
+@pytest.mark.parametrize(
+    ("settings", "steps"),
+    [
+        ({"procedure": "I"}, (2, 2)),
+        ({"procedure": "II", "objective": "literal", "method": "ring"}, (4, 4)),
+        ({"procedure": "I", "objective": "none", "phase2_share": 0}, (4, 0)),
+    ],
+)
+def test_plain_fit_runs_and_logs_each_phase(settings, steps):
+    model, seen = build_rif_model(SHAPE, 3, **settings), []
+    changed, history = changed_by_fit(
+        model,
+        epochs=2,
+        validation_data=(IMAGES, LABELS),
+        callbacks=[
+            keras.callbacks.LambdaCallback(on_epoch_end=lambda epoch, _: seen.append(epoch))
+        ],
+    )
+    assert changed == TRUNK | HEAD and seen == [0, 1]
+    assert (int(model.optimizer.iterations), int(model.phase2_optimizer.iterations)) == steps
+    assert min(history["phase1_loss"]) > 0
+    assert (min(history["phase2_loss"]) > 0) == (steps[1] > 0)
+    assert (min(history["rif_loss"]) > 0) == (settings.get("objective") != "none")
+    chosen = np.asarray(model(IMAGES))[np.arange(16), LABELS]
+    assert history["val_loss"][-1] == pytest.approx(-np.log(chosen).mean(), rel=1e-3)
+    assert {key for key in history if key.startswith("val_")} == {"val_loss", "val_accuracy"}
+
+
+def test_images_of_no_weight_teach_nothing():
+    model = build_rif_model(SHAPE, 3, procedure="II")
+    assert changed_by_fit(model, sample_weight=np.zeros(16))[0] == set()
+    assert changed_by_fit(model, sample_weight=np.ones(16))[0] == TRUNK | HEAD
+
+
+def test_frozen_layers_stay_frozen_after_compiling_again():
+    model = build_rif_model(SHAPE, 3)
+    model.get_layer("conv1").trainable = model.get_layer("nca2").trainable = False
+    model.compile("sgd", "sparse_categorical_crossentropy")
+    assert changed_by_fit(model)[0] == (TRUNK | HEAD) - {"conv1", "nca2"}
+
+
+@pytest.mark.parametrize("turns", [1, 2, 3])
+def test_only_the_aligned_path_equals_a_turned_image(turns):
+    for objective in ("aligned", "literal"):
+        model = build_rif_model(SHAPE, 3, objective=objective)
+        maps = keras.Model(model.input, model.get_layer("conv2").output)(rot90(IMAGES, -turns))
+        expected = maps if objective == "aligned" else rot90(maps, turns)
+        np.testing.assert_allclose(model.turned_maps(IMAGES, 2 * turns), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("length", "share", "expected"),
+    [
+        (64, 10 / 64, "1" * 54 + "2" * 10),
+        (3, 0.1, "112"),
+        (1, 0.1, "B"),
+        (2, 0, "11"),
+        (2, 1, "22"),
+    ],
+)
+def test_procedure_1_ends_each_epoch_with_phase_2(length, share, expected):
+    clock = PhaseClock(share)
+    clock.set_params({"steps": length})
+    clock.on_epoch_begin(0)
+    ticks = [clock.tick() for _ in range(length)]
+    assert "".join("-12B"[bool(one) + 2 * bool(two)] for one, two in ticks) == expected
+
+
+@pytest.mark.filterwarnings("ignore:Your input ran out of data")
+def test_a_stream_of_unknown_length_reaches_phase_2_once_its_length_is_known():
+    stream = tf.data.Dataset.from_tensor_slices((IMAGES, LABELS)).filter(lambda *_: True).batch(4)
+    model = build_rif_model(SHAPE, 3)
+    history = model.fit(stream, epochs=2, shuffle=False, verbose=0).history
+    assert history["phase2_loss"][1] > 0
+
+
+def test_rif_learns_turned_digits_from_upright_ones(digits):
+    images, labels = (
+        digits.images[:, ::2, ::2] / 255,
+        np.where(digits.labels == 9, 6, digits.labels),
+    )
+    correct = {}
+    for build in (build_baseline_model, build_rif_model):
+        model = build((14, 14, 1))
+        model.fit(images[:4500], labels[:4500], verbose=0)
+        correct[build] = np.mean(np.argmax(model(rot90(images[4500:])), axis=1) == labels[4500:])
+    assert correct[build_rif_model] > correct[build_baseline_model] + 0.25
+
+
+RELOAD = """
+import keras, numpy as np, rikeras
+model = keras.saving.load_model("rif.keras")
+assert model.settings.objective == "literal"
+np.savez("state.npz", *model.weights, *model.optimizer.variables, *model.phase2_optimizer.variables)
+model.fit(np.ones((4, 8, 8, 1)), np.zeros(4), batch_size=2)
+assert int(model.phase2_optimizer.iterations) == 2
+"""
+
+
+def test_reloads_in_a_new_process_with_both_optimizers(tmp_path):
+    model = build_rif_model(SHAPE, 3, objective="literal")
+    changed_by_fit(model)
+    model.save(tmp_path / "rif.keras")
+    process = run_python("-c", RELOAD, cwd=tmp_path)
+    assert process.returncode == 0, process.stderr
+    state = [*model.weights, *model.optimizer.variables, *model.phase2_optimizer.variables]
+    for loaded, saved in zip(np.load(tmp_path / "state.npz").values(), state, strict=True):
+        np.testing.assert_array_equal(loaded, saved)
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        {"input_shape": (28, 28)},
+        {"input_shape": (None, None, 1)},
+        {"num_classes": 1},
+        {"objective": "other"},
+        {"procedure": "III"},
+        {"phase2_share": 2},
+        {"rotations": 1},
+    ],
+)
+def test_mistakes_are_named(mistake):
+    with pytest.raises(ValueError, match=next(iter(mistake))):
+        build_rif_model(**mistake)
