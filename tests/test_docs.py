@@ -1,0 +1,38 @@
+"""The docs' Python examples run, their links lead somewhere, and their flags exist."""
+
+import re
+
+import pytest
+
+from rikeras.cli.flags import describe_flags, parse_config
+from tests.support import ROOT
+
+PAGES = [ROOT / "README.md", ROOT / "saved_models/README.md", *sorted(ROOT.glob("docs/*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+
+
+@each_page
+def test_examples_run(page, in_tmp_path):
+    examples = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    exec(compile("\n".join(examples), page.name, "exec"), {})
+
+
+@each_page
+def test_links_resolve(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in {re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings}
+
+
+@each_page
+def test_commands_and_flags_are_real(page, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    text = page.read_text("utf-8")
+    for command in re.findall(r"^rikeras train ([^#\n]*)", text, re.MULTILINE):
+        parse_config(command.split())
+    known = describe_flags().replace("[no]", "") + "--flagfile: --help: --rows: --nomerge_6_9:"
+    for flag in re.findall(r"`(--\w+)[`=]", text):
+        assert f"{flag}:" in known
