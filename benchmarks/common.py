@@ -29,9 +29,8 @@ class Job:
     def __init__(self, arguments, *flags):
         flags = (f"--data={arguments.data}", f"--seed={arguments.seed}", *flags)
         self.splits, self.config = load_data(parse_config(flags))
-        images = self.splits.train.images
-        self.scaling = learn_scaling(images)
-        self.model = build_model(self.config, images.shape[1:], len(self.splits.class_names))
+        self.scaling = learn_scaling(self.splits.train.images)
+        self.model = build_model(self.config, self.splits)
         self.on_pixels = with_scaling(self.model, self.scaling)
 
     def fit(self, *callbacks):

@@ -81,7 +81,7 @@ def _read_tfds(name: str, data_dir: str | None) -> dict[str, Part]:
             continue
         if len({np.shape(image) for image, _ in pairs}) > 1:
             raise InputError(f"The images of tfds:{name} differ in size; they need one size.")
-        if class_names and not all(class_name.isdigit() for class_name in class_names):
+        if class_names and class_names != [str(number) for number in range(len(class_names))]:
             labels = np.array(class_names)[labels]
         images = np.stack([image for image, _ in pairs])
         parts[split] = checked_part(images, labels, f"{split}/{image_key}", f"{split}/{label_key}")

@@ -48,6 +48,9 @@ def make_splits(
                 f"The {name} images have shape {part.images.shape[1:]}, but the training images "
                 f"have {train.images.shape[1:]}."
             )
+    peaks = {name: float(part.images.max()) for name, part in parts.items()}
+    if 0 < min(peaks.values()) <= 1 and max(peaks.values()) > 100:
+        raise InputError(f"The parts are scaled differently; their brightest pixels are {peaks}.")
     if test is None:
         train, test = hold_out(train, test_fraction, seed)
         if not test:

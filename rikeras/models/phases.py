@@ -1,6 +1,7 @@
 """Which of RIF's two phases runs on which batch."""
 
 import math
+import warnings
 from typing import Any
 
 import keras
@@ -45,6 +46,14 @@ class PhaseClock(keras.callbacks.Callback):
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self._batches_done = batch + 1
+
+    def on_train_end(self, logs: Any = None) -> None:
+        if self._share and not int(self.model.phase2_optimizer.iterations):
+            warnings.warn(
+                "Training ended before RIF's phase 2 began. Give fit steps_per_epoch if the "
+                "data's length is unknown, or use procedure='II'.",
+                stacklevel=2,
+            )
 
     def tick(self) -> tuple[Tensor, Tensor]:
         """Whether phase 1 and phase 2 run on this batch. An epoch of one batch runs both."""

@@ -64,10 +64,8 @@ class RIFModel(keras.Model):
     turned images. Prediction is the plain network, on any back end; training needs TensorFlow.
     """
 
-    def __init__(
-        self, input_shape: Sequence[int], num_classes: int, settings: RIFSettings, **kwargs: Any
-    ) -> None:
-        super().__init__(*baseline_graph(input_shape, num_classes), **kwargs)
+    def __init__(self, inputs: Any, outputs: Any, settings: RIFSettings, **kwargs: Any) -> None:
+        super().__init__(inputs, outputs, **kwargs)
         self.settings = settings
         self._bases = filter_bases(settings.method, 5, settings.rotations).astype("float32")
         self._clock = PhaseClock(settings.phase2_share)
@@ -76,20 +74,26 @@ class RIFModel(keras.Model):
         self._phase2_loss = keras.metrics.Mean(name="phase2_loss")
         self._rif_loss = keras.metrics.Mean(name="rif_loss")
         # Built now, or loading would not restore its state.
-        self.phase2_optimizer = keras.optimizers.Adam(settings.phase2_learning_rate)
-        self.phase2_optimizer.build(self._head_weights())
+        self.phase2_optimizer = keras.optimizers.Adam(float(settings.phase2_learning_rate))
+        self.phase2_optimizer.build([w for layer in self._span("nca1") for w in layer.weights])
 
     def fit(self, *args: Any, **kwargs: Any) -> keras.callbacks.History:
         """`keras.Model.fit`, which also tells Procedure I how long an epoch is."""
         if keras.backend.backend() != "tensorflow":
             raise NotImplementedError("Training a RIF model needs KERAS_BACKEND=tensorflow.")
         call = inspect.signature(keras.Model.fit).bind(self, *args, **kwargs)
-        call.arguments["callbacks"] = [self._clock, *(call.arguments.get("callbacks") or [])]
+        callbacks = call.arguments.get("callbacks") or []
+        clock = [self._clock] if self.settings.procedure == "I" else []
+        call.arguments["callbacks"] = clock + keras.tree.flatten(
+            getattr(callbacks, "callbacks", callbacks)
+        )
         return keras.Model.fit(*call.args, **call.kwargs)
 
     def train_step(self, data: Any) -> dict[str, Tensor]:
         images, labels, weights = keras.utils.unpack_x_y_sample_weight(data)
-        images = self._convert_inputs_to_tensors([images])[0]
+        # What calling the model would do: check the shape, cast, and add a missing channel axis.
+        self._assert_input_compatibility(images)
+        (images,) = self._standardize_inputs(images)
         if self.settings.procedure == "II":
             self._phase1(images, labels, weights)
             self._phase2(images, labels, weights)
@@ -139,7 +143,7 @@ class RIFModel(keras.Model):
         features = self._apply(turned, "conv1", "fc2")
         with tf.GradientTape() as tape:
             loss = self.compute_loss(turned, labels, self._apply(features, "nca1"), weights)
-        if head := self._head_weights():
+        if head := [w for layer in self._span("nca1") for w in layer.trainable_weights]:
             self.phase2_optimizer.apply(tape.gradient(loss, head), head)
         self._phase2_loss.update_state(loss, sample_weight=count)
 
@@ -188,21 +192,16 @@ class RIFModel(keras.Model):
             x = layer(x)
         return x
 
-    def _head_weights(self) -> list[keras.Variable]:
-        return [weight for layer in self._span("nca1") for weight in layer.trainable_weights]
-
     def get_config(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "input_shape": self.input_shape[1:],
-            "num_classes": self.output_shape[-1],
-            "settings": dataclasses.asdict(self.settings),
-        }
+        # The whole graph, which holds each layer's precision and whether it is frozen.
+        network = keras.Model(self.input, self.output, name=self.name).get_config()
+        return {"network": network, "settings": dataclasses.asdict(self.settings)}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "RIFModel":
-        config = {**config, "settings": RIFSettings(**config["settings"])}
-        return cls(**config)
+        network = keras.Model.from_config(config["network"])
+        settings = RIFSettings(**config["settings"])
+        return cls(network.input, network.output, settings, name=network.name)
 
 
 def build_rif_model(
@@ -213,5 +212,5 @@ def build_rif_model(
     Keyword arguments are the fields of `RIFSettings`.
     """
     return compile_classifier(
-        RIFModel(input_shape, num_classes, RIFSettings(**settings), name="rif")
+        RIFModel(*baseline_graph(input_shape, num_classes), RIFSettings(**settings), name="rif")
     )

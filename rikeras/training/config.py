@@ -85,6 +85,8 @@ class TrainConfig:
             value, check = getattr(self, field.name), field.metadata["check"]
             if check and not (value is None and field.default is None):
                 check(f"--{field.name}", value)
+        if self.rif_method == "ring":
+            one_of("With --rif_method=ring, --rif_rotations", self.rif_rotations, (2, 4, 8))
 
     def with_prefix(self, prefix: str) -> dict[str, Any]:
         """The fields that start with `prefix`, without it."""

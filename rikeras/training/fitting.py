@@ -15,6 +15,7 @@ from rikeras.data.scaling import with_scaling
 from rikeras.data.splits import Splits
 from rikeras.evaluation.angles import BATCH_SIZE, accuracy_at_random_eighths
 from rikeras.training.config import TrainConfig
+from rikeras.training.recipes import steps_per_epoch
 
 
 class EpochLog(keras.callbacks.Callback):
@@ -56,7 +57,7 @@ def fit_model(
                 splits.train, scaling, config.batch_size, config.augmentation, config.seed
             ),
             epochs=config.epochs,
-            steps_per_epoch=config.steps_per_epoch,
+            steps_per_epoch=steps_per_epoch(config, splits),
             validation_data=ordered_batches(validation, scaling, BATCH_SIZE)
             if validation
             else None,

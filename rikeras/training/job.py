@@ -49,14 +49,18 @@ def train(config: TrainConfig) -> Path:
     run_folder.require_writable("--export_dir", Path(config.export_dir))
     splits, config = load_data(config)
     scaling = learn_scaling(splits.train.images)
-    model = build_model(config, splits.train.images.shape[1:], len(splits.class_names))
+    model = build_model(config, splits)
     folder = run_folder.claim_run_folder(config)
 
     _say(
         f"Training {config.model} on {len(splits.train):,} images of "
         f"{len(splits.class_names)} classes, into {folder}"
     )
-    history = fit_model(model, scaling, splits, config)
+    try:
+        history = fit_model(model, scaling, splits, config)
+    except BaseException:
+        (folder / run_folder.FLAGS).unlink()  # Frees the folder for another try.
+        raise
     model = with_scaling(model, scaling)
     model.save(folder / run_folder.MODEL)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import keras
 
-from rikeras.arguments import Shape
+from rikeras.data.splits import Splits
 from rikeras.models import build_baseline_model, build_rif_model
 from rikeras.models.common import compile_classifier
 from rikeras.models.phases import phase2_start
@@ -52,25 +52,33 @@ def with_defaults(config: TrainConfig, train_count: int) -> TrainConfig:
     batch_size = min(config.batch_size or recipe.defaults["batch_size"], train_count)
     defaults = recipe.defaults | {
         "epochs": min(MAX_EPOCHS, max(MIN_EPOCHS, round(recipe.images_seen / train_count))),
-        "steps_per_epoch": math.ceil(train_count / batch_size),
     }
     unset = {name: value for name, value in defaults.items() if getattr(config, name) is None}
     unset["batch_size"] = batch_size
     return dataclasses.replace(config, **unset)
 
 
-def build_model(config: TrainConfig, input_shape: Shape, num_classes: int) -> keras.Model:
+def steps_per_epoch(config: TrainConfig, splits: Splits) -> int:
+    """Kept out of flags.txt unless it was given, so that the file suits other data too."""
+    assert config.batch_size
+    return config.steps_per_epoch or math.ceil(len(splits.train) / config.batch_size)
+
+
+def build_model(config: TrainConfig, splits: Splits) -> keras.Model:
     """`config` has been through `with_defaults`."""
     keras.utils.set_random_seed(config.seed)
-    model = RECIPES[config.model].build(input_shape, num_classes, config)
-    return compile_classifier(model, keras.optimizers.Adam(_learning_rate(config)))
+    model = RECIPES[config.model].build(
+        splits.train.images.shape[1:], len(splits.class_names), config
+    )
+    return compile_classifier(
+        model, keras.optimizers.Adam(_learning_rate(config, steps_per_epoch(config, splits)))
+    )
 
 
-def _learning_rate(config: TrainConfig) -> Any:
+def _learning_rate(config: TrainConfig, steps: int) -> Any:
     if config.schedule == "constant":
         return config.learning_rate
-    assert config.epochs and config.steps_per_epoch
-    steps = config.steps_per_epoch
+    assert config.epochs
     if config.model == "rif" and config.rif_procedure == "I":
         steps = max(1, phase2_start(steps, config.rif_phase2_share))  # Only phase 1 advances it.
     total = steps * config.epochs

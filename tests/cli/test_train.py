@@ -55,6 +55,7 @@ def test_flags_txt_repeats_the_run_from_another_folder(trained, in_tmp_path):
     first, second = trained / "runs/rif-1", Path("runs/rif-2")
     Path("runs/rif-1").mkdir(parents=True)
     Path("runs/rif-1/notes.txt").write_text("mine")
+    assert "steps_per_epoch" not in (first / "flags.txt").read_text("utf-8")
     assert main(["train", f"--flagfile={first / 'flags.txt'}"]) == 0
     models = [keras.saving.load_model(run / "model.keras") for run in (first, second)]
     assert all(map(np.array_equal, *(model.get_weights() for model in models)))
@@ -69,6 +70,7 @@ def test_flags_txt_repeats_the_run_from_another_folder(trained, in_tmp_path):
         ("--epochs=0", "--epochs must be"),
         ("--seed=-1", "--seed must be"),
         ("--learning_rate=nan", "--learning_rate must be"),
+        ("--rif_rotations=6", "--rif_rotations must be one of 2, 4, 8"),
         ("--model=resnet", "baseline"),
         ("--data=gone.npz", "gone.npz does not exist"),
         ("--data=kept/notes.txt", "not a whole .npz"),
@@ -83,7 +85,7 @@ def test_flags_txt_repeats_the_run_from_another_folder(trained, in_tmp_path):
 def test_a_mistake_is_one_line_and_writes_nothing(in_tmp_path, capsys, flag, message):
     Path("kept").mkdir()
     Path("kept/notes.txt").write_text("mine")
-    assert main(["train", flag]) == 2
+    assert main(["train", "--rif_method=ring", flag]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert sorted(map(str, Path().rglob("*"))) == ["kept", "kept/notes.txt"]
@@ -99,7 +101,7 @@ def test_a_diverging_run_says_so_and_exports_nothing(in_tmp_path, capsys):
     flags = ["--data=data.npz", "--model=baseline", "--learning_rate=3e38"]
     assert main(["train", *flags]) == 2
     assert "lower --learning_rate" in capsys.readouterr().err
-    assert not Path("saved_models").exists()
+    assert not Path("saved_models").exists() and not any(Path("runs/baseline-1").iterdir())
 
 
 @pytest.mark.parametrize("first_line", ["", "# mine\r\n", "\r\n"])

@@ -49,6 +49,7 @@ def test_other_spellings_of_an_npz_read_the_same(tmp_path, respell):
         ({"x_train": X * np.nan}, "x_train holds NaN"),
         ({"x_train": X.astype(object)}, "x_train .* not a plain array"),
         ({"x_train": X[:, :6]}, r"test images have shape \(8, 8, 1\)"),
+        ({"x_train": X / 255}, "scaled differently"),
         ({"y_train": Y[:-1]}, "48 images but y_train has 47"),
         ({"y_train": np.eye(3)[Y]}, "one-hot"),
         ({"y_train": Y / 2}, "y_train must hold whole numbers"),
@@ -69,25 +70,25 @@ def test_a_cut_off_file_is_named(tmp_path):
         read_source(str(path))
 
 
-def test_tfds_reads_a_data_set_stored_locally(tmp_path):
+@pytest.mark.parametrize("names", [["round", "flat", "long"], ["1", "2", "5"]])
+def test_tfds_reads_a_data_set_stored_locally(tmp_path, names):
     import tensorflow as tf
     import tensorflow_datasets as tfds
 
-    names = ["round", "flat", "long"]
     features = {
         "image": tfds.features.Image(shape=(8, 8, 1)),
         "label": tfds.features.ClassLabel(names=names),
     }
     rows = tf.data.Dataset.from_tensor_slices({"image": X[..., None], "label": Y})
     tfds.dataset_builders.store_as_tfds_dataset(
-        name="shapes",
+        name=f"shapes_{names[0]}",
         version="1.0.0",
         features=tfds.features.FeaturesDict(features),
         split_datasets={"train": rows.skip(0).take(36), "test": rows.skip(36).take(12)},
         data_dir=tmp_path,
         disable_shuffling=True,
     )
-    parts = read_source("tfds:shapes", str(tmp_path))
+    parts = read_source(f"tfds:shapes_{names[0]}", str(tmp_path))
     np.testing.assert_array_equal(parts["test"].images[..., 0], X[36:])
     assert parts["train"].labels.tolist() == [names[label] for label in Y[:36]]
     with pytest.raises(InputError, match="tfds:no_such_data could not be loaded"):

@@ -67,6 +67,32 @@ def test_plain_fit_runs_and_logs_each_phase(settings, steps):
     assert {key for key in history if key.startswith("val_")} == {"val_loss", "val_accuracy"}
 
 
+def test_phase_2_sees_turned_images():
+    model = build_rif_model(SHAPE, 3, phase2_share=1, phase2_learning_rate=0, rotations=2)
+    upright, upside_down = (-np.log(model(rot90(IMAGES[:1], turns))[0, 0]) for turns in (0, 2))
+    history = model.fit(IMAGES[[0] * 400], LABELS[[0] * 400], batch_size=400, verbose=0).history
+    assert 0.4 < (history["phase2_loss"][0] - upright) / (upside_down - upright) < 0.6
+
+
+def test_the_objective_draws_the_orientations_together():
+    final = []
+    for weight in (0, 10):
+        keras.utils.set_random_seed(0)
+        model = build_rif_model(SHAPE, 3, weight=weight, phase2_share=0)
+        final.append(changed_by_fit(model, epochs=10)[1]["rif_loss"][-1])
+    assert final[1] < final[0] / 2
+
+
+@pytest.mark.parametrize("images", [IMAGES[..., 0], [IMAGES], {"images": IMAGES}])
+def test_fit_takes_what_any_keras_model_takes(images):
+    model, history = build_rif_model(SHAPE, 3), keras.callbacks.History()
+    model.compile("sgd", "sparse_categorical_crossentropy", run_eagerly=True)
+    model.fit(images, LABELS, callbacks=history, verbose=0)
+    assert history.history["phase1_loss"][0] > 0
+    with pytest.raises(ValueError, match="expected shape"):
+        model.fit(IMAGES[:, 1:, 1:], LABELS, verbose=0)
+
+
 def test_images_of_no_weight_teach_nothing():
     model = build_rif_model(SHAPE, 3, procedure="II")
     assert changed_by_fit(model, sample_weight=np.zeros(16))[0] == set()
@@ -111,6 +137,8 @@ def test_procedure_1_ends_each_epoch_with_phase_2(length, share, expected):
 def test_a_stream_of_unknown_length_reaches_phase_2_once_its_length_is_known():
     stream = tf.data.Dataset.from_tensor_slices((IMAGES, LABELS)).filter(lambda *_: True).batch(4)
     model = build_rif_model(SHAPE, 3)
+    with pytest.warns(UserWarning, match="before RIF's phase 2"):
+        model.fit(stream, shuffle=False, verbose=0)
     history = model.fit(stream, epochs=2, shuffle=False, verbose=0).history
     assert history["phase2_loss"][1] > 0
 
@@ -131,7 +159,7 @@ def test_rif_learns_turned_digits_from_upright_ones(digits):
 RELOAD = """
 import keras, numpy as np, rikeras
 model = keras.saving.load_model("rif.keras")
-assert model.settings.objective == "literal"
+assert model.settings.objective == "literal" and not model.get_layer("conv1").trainable
 np.savez("state.npz", *model.weights, *model.optimizer.variables, *model.phase2_optimizer.variables)
 model.fit(np.ones((4, 8, 8, 1)), np.zeros(4), batch_size=2)
 assert int(model.phase2_optimizer.iterations) == 2
@@ -140,6 +168,7 @@ assert int(model.phase2_optimizer.iterations) == 2
 
 def test_reloads_in_a_new_process_with_both_optimizers(tmp_path):
     model = build_rif_model(SHAPE, 3, objective="literal")
+    model.get_layer("conv1").trainable = model.get_layer("nca2").trainable = False
     changed_by_fit(model)
     model.save(tmp_path / "rif.keras")
     process = run_python("-c", RELOAD, cwd=tmp_path)
