@@ -1,31 +1,39 @@
 """Why Procedure II fails when both phases learn at one rate: 27,000 digits, on validation."""
 
+import dataclasses
 import itertools
 
 import keras
 import numpy as np
 from common import Job, parse_arguments, print_row
 
+from rikeras.models.common import compile_classifier
 
-def cap_layers_up_to_fc2(model):
-    """Keeps each unit's weights from outgrowing He initialisation, and so FC2 from swelling."""
+RATE, STEPS = 1e-3, 270
+
+
+def freeze_up_to_fc2_half_way(job):
+    """Both phases go on updating the later layers, but the earlier ones can no longer answer."""
+    job.config = dataclasses.replace(job.config, steps_per_epoch=STEPS // 2)
+    job.fit()
     for name in ("conv1", "conv2", "fc2"):
-        kernel = model.get_layer(name).kernel
-        kernel.constraint = keras.constraints.MaxNorm(2**0.5, axis=list(range(kernel.ndim - 1)))
+        job.model.get_layer(name).trainable = False
+    compile_classifier(job.model, keras.optimizers.Adam(RATE))
+    job.config = dataclasses.replace(job.config, seed=job.config.seed + 1)  # Other batches.
 
 
-def share_one_optimizer(model):
+def share_one_optimizer(job):
     """Both phases' gradients are then divided by the same running size."""
-    model.optimizer.build(model.trainable_weights)
-    object.__setattr__(model, "phase2_optimizer", model.optimizer)
+    job.model.optimizer.build(job.model.trainable_weights)
+    object.__setattr__(job.model, "phase2_optimizer", job.model.optimizer)
 
 
-# Phase 2's learning rate, and a change to the model.
+# Phase 2's learning rate, and a change to the job.
 ROWS = {
-    "same_rate": (1e-3, None),
-    "same_rate_capped": (1e-3, cap_layers_up_to_fc2),
-    "same_rate_one_optimizer": (1e-3, share_one_optimizer),
-    "tenth_of_rate": (1e-4, None),
+    "same_rate": (RATE, None),
+    "one_optimizer": (RATE, share_one_optimizer),
+    "frozen": (RATE, freeze_up_to_fc2_half_way),
+    "tenth_of_rate": (RATE / 10, None),
 }
 
 if __name__ == "__main__":
@@ -36,11 +44,12 @@ if __name__ == "__main__":
         job = Job(
             arguments,
             *["--model=rif", "--merge_6_9", "--rif_procedure=II", f"--rif_objective={objective}"],
-            *["--epochs=1", "--steps_per_epoch=270", "--batch_size=100", "--schedule=constant"],
-            *["--learning_rate=0.001", f"--rif_phase2_learning_rate={rate}"],
+            *["--epochs=1", f"--steps_per_epoch={STEPS}", "--batch_size=100"],
+            *["--schedule=constant", f"--learning_rate={RATE}"],
+            f"--rif_phase2_learning_rate={rate}",
         )
         if change:
-            change(job.model)
+            change(job)
         (epoch,) = job.fit()
         fc2 = keras.Model(job.model.input, job.model.get_layer("fc2").output)
         features = fc2(job.scaling(job.splits.validation.images[:500]))
