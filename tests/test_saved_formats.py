@@ -1,0 +1,30 @@
+"""What a release saved opens in every later one. The fixtures are never made again."""
+
+import zipfile
+
+import keras
+import numpy as np
+
+from rikeras.cli.flags import parse_config
+from tests.support import ROOT
+
+FORMAT_1 = ROOT / "tests/fixtures/format1"
+EXPECTED = dict(np.load(FORMAT_1 / "expected.npz"))
+
+
+def test_layers_of_format_1():
+    model = keras.saving.load_model(FORMAT_1 / "layers.keras")
+    np.testing.assert_allclose(model(EXPECTED["images"]), EXPECTED["layers"], atol=1e-5)
+
+
+def test_rif_model_of_format_1(tmp_path):
+    # Its weights repeat, so that a million of them compress to almost nothing.
+    path = zipfile.ZipFile(FORMAT_1 / "rif.zip").extract("rif.keras", tmp_path)
+    model = keras.saving.load_model(path)
+    np.testing.assert_allclose(model(EXPECTED["images"]), EXPECTED["rif"], atol=1e-5)
+    assert model.settings.method == "spread"
+
+
+def test_flags_of_format_1():
+    config = parse_config([f"--flagfile={FORMAT_1 / 'flags.txt'}"])
+    assert set((FORMAT_1 / "flags.txt").read_text().split()) <= set(config.as_flagfile().split())
