@@ -14,3 +14,11 @@ def source_offsets(size: int, degrees: float) -> tuple[np.ndarray, np.ndarray]:
     # Rounding makes quarter turns exact.
     cos, sin = np.round([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))], 14)
     return cos * down + sin * right, cos * right - sin * down
+
+
+def relative_orientations(rotations: int, reflections: bool) -> np.ndarray:
+    """`[g, s]` is the index that orientation `s` has as seen from orientation `g`."""
+    mirrored, turn = np.divmod(np.arange(rotations * (1 + reflections)), rotations)
+    # Seen in a mirror, turns run the other way.
+    relative_turn = (turn - turn[:, None]) * (1 - 2 * mirrored[:, None]) % rotations
+    return (mirrored ^ mirrored[:, None]) * rotations + relative_turn

@@ -1,9 +1,12 @@
 """Turning a filter is linear, so each angle is one constant basis for the stored weights."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from rikeras.arguments import InputError, one_of
 from rikeras.geometry.angles import orientation_angles, source_offsets
+from rikeras.geometry.steerable import SteerableBasis
 
 
 def bilinear_basis(size: int, degrees: float) -> np.ndarray:
@@ -49,15 +52,23 @@ def ring_basis(size: int, degrees: float) -> np.ndarray:
     return np.eye(size * size)[source].reshape(size, size, -1)
 
 
-BASES = {"bilinear": bilinear_basis, "ring": ring_basis, "spread": spread_basis}
+Basis = Callable[[int, float], np.ndarray]
+BASES: dict[str, Basis] = {
+    "bilinear": bilinear_basis,
+    "ring": ring_basis,
+    "spread": spread_basis,
+    "steerable": SteerableBasis(),
+}
 
 
-def filter_bases(method: str, size: int, rotations: int, reflections: bool = False) -> np.ndarray:
+def filter_bases(
+    method: str | Basis, size: int, rotations: int, reflections: bool = False
+) -> np.ndarray:
     """(orientations, size, size, weights): `bases[r] @ weights` is the filter at orientation r.
 
     With reflections, a second half follows, of filters mirrored left to right and then turned.
     """
-    basis = BASES[one_of("method", method, BASES)]
+    basis = method if callable(method) else BASES[one_of("method", method, BASES)]
     angles = orientation_angles(rotations)
     bases = [basis(size, angle) for angle in angles]
     if reflections:

@@ -1,16 +1,21 @@
 """Keras layers for oriented maps: (batch, height, width, rotations, channels)."""
 
 from rikeras.layers.flows import FlattenFlows, TurnBack
+from rikeras.layers.group_conv import GroupConv2D
 from rikeras.layers.maxout import Maxout
-from rikeras.layers.pooling import Downsample2D
+from rikeras.layers.pooling import Downsample2D, SpatialMean
+from rikeras.layers.residual import ResidualBlock
 from rikeras.layers.rif_regularizer import RIFRegularizer
 from rikeras.layers.rotated_conv import RotatedConv2D
 
 __all__ = [
     "Downsample2D",
     "FlattenFlows",
+    "GroupConv2D",
     "Maxout",
     "RIFRegularizer",
+    "ResidualBlock",
     "RotatedConv2D",
+    "SpatialMean",
     "TurnBack",
 ]

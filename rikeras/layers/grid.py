@@ -46,12 +46,16 @@ def centred_halve(images: Tensor, mode: str) -> Tensor:
     """Pools by 2, with a window of 2 along an even side and of 3 along an odd one."""
     for axis in (1, 2):
         side = ops.shape(images)[axis]
+        if mode == "smooth":
+            first, last = _crop(images, axis, 0, 1), _crop(images, axis, side - 1, 1)
+            padded = ops.concatenate([first, images, last], axis)
+            images = (_crop(padded, axis, 0, side) + _crop(padded, axis, 2, side)) / 4 + images / 2
         if isinstance(side, int) and side % 2 == 0:
             continue
         # Merging each cell with its neighbour makes an odd side one longer, and keeps its centre.
-        cells = ops.arange(side + side % 2, dtype="int32")
-        before = ops.take(images, ops.maximum(cells - side % 2, 0), axis=axis)
-        after = ops.take(images, ops.minimum(cells, side - 1), axis=axis)
+        odd = side % 2
+        before = ops.concatenate([_crop(images, axis, 0, odd), images], axis)
+        after = ops.concatenate([images, _crop(images, axis, side - odd, odd)], axis)
         images = ops.maximum(before, after) if mode == "max" else (before + after) / 2
     pool = ops.max_pool if mode == "max" else ops.average_pool
     return pool(images, 2, strides=2, data_format="channels_last")

@@ -3,10 +3,12 @@
 from typing import Any
 
 import keras
+from keras import ops
 
-from rikeras.arguments import Shape, Tensor, one_of
+from rikeras.arguments import Shape, Tensor, number, one_of
 from rikeras.layers.grid import centred_halve, output_side
 from rikeras.layers.oriented import fold, require_rank, unfold
+from rikeras.turning import offsets_from_centre
 
 
 @keras.saving.register_keras_serializable(package="rikeras")
@@ -16,12 +18,13 @@ class Downsample2D(keras.layers.Layer):
     The grid stays centred on even and odd sides, and no row or column is dropped.
 
     Args:
-        mode: "max" or "average".
+        mode: "max", "average", or "smooth", which blurs by (1, 2, 1) before the average. That
+            window is rounder, so the map follows turns between quarter turns more closely.
     """
 
     def __init__(self, mode: str = "max", **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.mode = one_of("mode", mode, ("max", "average"))
+        self.mode = one_of("mode", mode, ("max", "average", "smooth"))
 
     def build(self, input_shape: Shape) -> None:
         require_rank(self, input_shape, 4, 5)
@@ -35,3 +38,39 @@ class Downsample2D(keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"mode": self.mode}
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+class SpatialMean(keras.layers.Layer):
+    """Averages over height and width, down to one cell, so that group layers can still follow.
+
+    Shape: (batch, height, width, rotations, channels) -> (batch, 1, 1, rotations, channels).
+
+    Args:
+        window: If given, cells are weighted by a round Gaussian with this standard deviation, as
+            a share of the shorter side. That discounts the corners, so it suits centred objects.
+    """
+
+    def __init__(self, window: float | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.window = None if window is None else number("window", window, low=0.01)
+
+    def build(self, input_shape: Shape) -> None:
+        require_rank(self, input_shape, 5)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        if self.window is None:
+            return ops.mean(inputs, axis=(1, 2), keepdims=True)
+        sides = ops.shape(inputs)[1:3]
+        deviation = self.window * ops.cast(ops.minimum(*sides), "float32")
+        rows, columns = (
+            ops.softmax(-ops.square(offsets_from_centre(side) / deviation) / 2) for side in sides
+        )
+        weights = ops.cast(ops.outer(rows, columns), inputs.dtype)[:, :, None, None]
+        return ops.sum(inputs * weights, axis=(1, 2), keepdims=True)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (input_shape[0], 1, 1, *input_shape[3:])
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"window": self.window}

@@ -6,14 +6,14 @@ from typing import Any
 import keras
 from keras import ops
 
-from rikeras.arguments import Shape, Tensor, one_of, square_size, whole_number
-from rikeras.geometry.filters import filter_bases
-from rikeras.layers.grid import centred_conv, output_side
-from rikeras.layers.oriented import require_rank, unfold
+from rikeras.arguments import InputError, Shape, Tensor
+from rikeras.layers.base_conv import TurnedConv
+from rikeras.layers.grid import centred_conv
+from rikeras.layers.oriented import require_rank
 
 
 @keras.saving.register_keras_serializable(package="rikeras")
-class RotatedConv2D(keras.layers.Layer):
+class RotatedConv2D(TurnedConv):
     """`Conv2D` with each filter applied at `rotations` angles.
 
     Shape: (batch, height, width, channels) -> (batch, height, width, rotations, filters).
@@ -24,10 +24,13 @@ class RotatedConv2D(keras.layers.Layer):
         kernel_size: Side of the square filter.
         rotations: Orientation `r` turns the filters `r * 360 / rotations`° counter-clockwise.
         method: "bilinear" resamples the filter; "ring" shifts its square rings of cells;
-            "spread" shares each weight among the cells where it lands, keeping the filter's sum.
+            "spread" shares each weight among the cells where it lands, keeping the filter's sum;
+            "steerable" learns coefficients of a smooth basis, and is truest between quarter turns.
+        basis: For "steerable", a mapping of `SteerableBasis`'s settings.
         reflections: Doubles the rotations axis, with filters mirrored and then turned.
         strides, padding: As in `Conv2D`, but the sampling grid is always centred.
-        activation, use_bias: As in `Conv2D`. All orientations share the bias.
+        activation, use_bias, kernel_initializer, kernel_regularizer: As in `Conv2D`. All
+            orientations share the bias.
     """
 
     def __init__(
@@ -42,82 +45,44 @@ class RotatedConv2D(keras.layers.Layer):
         padding: str = "same",
         activation: Any = None,
         use_bias: bool = True,
-        kernel_initializer: Any = "he_normal",
-        kernel_regularizer: Any = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
-        self.filters = whole_number("filters", filters)
-        self.kernel_size = square_size("kernel_size", kernel_size)
-        self.rotations = whole_number("rotations", rotations)
-        self.method = method
-        self.reflections = bool(one_of("reflections", reflections, (False, True)))
-        self.strides = square_size("strides", strides)
-        self.padding = one_of("padding", str(padding).lower(), ("same", "valid"))
-        self.activation = keras.activations.get(activation)
-        self.use_bias = use_bias
-        self.kernel_initializer = keras.initializers.get(kernel_initializer)
-        self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
-        self._bases = filter_bases(method, self.kernel_size, self.rotations, self.reflections)
-        self.orientations = len(self._bases)
+        super().__init__(
+            filters,
+            kernel_size,
+            method=method,
+            reflections=reflections,
+            strides=strides,
+            padding=padding,
+            activation=activation,
+            use_bias=use_bias,
+            **kwargs,
+        )
+        self._set_rotations(rotations)
 
     def build(self, input_shape: Shape) -> None:
         require_rank(self, input_shape, 4, 5)
         self.input_spec.axes = {-1: input_shape[-1]}
         if len(input_shape) == 5:
             if input_shape[3] != self.orientations:
-                raise ValueError(
+                raise InputError(
                     f"RotatedConv2D with rotations={self.rotations} and reflections="
                     f"{self.reflections} needs {self.orientations} orientations in its input, "
                     f"but received shape {tuple(input_shape)}."
                 )
             self.input_spec.axes[-2] = self.orientations
-        self.kernel = self.add_weight(
-            name="kernel",
-            shape=(self.kernel_size, self.kernel_size, input_shape[-1], self.filters),
-            initializer=self.kernel_initializer,
-            regularizer=self.kernel_regularizer,
-        )
-        if self.use_bias:
-            self.bias = self.add_weight(name="bias", shape=(self.filters,), initializer="zeros")
+        self._add_weights(input_shape[-1])
 
-    def turned_kernels(self) -> Tensor:
-        """The filters as applied: (height, width, input channels, orientations, filters)."""
-        weights = ops.reshape(self.kernel, (self._bases.shape[-1], -1, self.filters))
-        return ops.einsum("rhwb,bio->hwiro", ops.cast(self._bases, weights.dtype), weights)
-
-    def call(self, inputs: Tensor) -> Tensor:
-        kernels = self.turned_kernels()
+    def _convolve(self, inputs: Tensor) -> Tensor:
         if len(inputs.shape) == 4:
-            wide = self._convolve(inputs, ops.reshape(kernels, (*kernels.shape[:3], -1)))
-            outputs = unfold(wide, self.orientations, self.filters)
-        else:
-            # One convolution for each flow: a grouped one would force XLA on whoever serves it.
-            flows = zip(ops.unstack(inputs, axis=3), ops.unstack(kernels, axis=3), strict=True)
-            outputs = ops.stack([self._convolve(*flow) for flow in flows], axis=3)
-        return self.activation(outputs + self.bias if self.use_bias else outputs)
-
-    def _convolve(self, images: Tensor, kernel: Tensor) -> Tensor:
-        return centred_conv(images, kernel, self.strides, self.padding)
-
-    def compute_output_shape(self, input_shape: Shape) -> Shape:
-        sides = [
-            output_side(side, self.kernel_size, self.strides, self.padding)
-            for side in input_shape[1:3]
-        ]
-        return (input_shape[0], *sides, self.orientations, self.filters)
+            return super()._convolve(inputs)
+        # One convolution for each flow: a grouped one would force XLA on whoever serves it.
+        flows = zip(
+            ops.unstack(inputs, axis=3), ops.unstack(self.turned_kernels(), axis=3), strict=True
+        )
+        return ops.stack(
+            [centred_conv(*flow, self.strides, self.padding) for flow in flows], axis=3
+        )
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {
-            "filters": self.filters,
-            "kernel_size": self.kernel_size,
-            "rotations": self.rotations,
-            "method": self.method,
-            "reflections": self.reflections,
-            "strides": self.strides,
-            "padding": self.padding,
-            "activation": keras.activations.serialize(self.activation),
-            "use_bias": self.use_bias,
-            "kernel_initializer": keras.initializers.serialize(self.kernel_initializer),
-            "kernel_regularizer": keras.regularizers.serialize(self.kernel_regularizer),
-        }
+        return super().get_config() | {"rotations": self.rotations}

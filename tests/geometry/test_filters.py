@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from rikeras.geometry.filters import BASES, bilinear_basis, filter_bases, spread_basis
+from rikeras.geometry.steerable import SteerableBasis
 from tests.support import noise
 
 
@@ -35,6 +36,14 @@ def test_a_spread_filter_sees_what_the_filter_sees_in_the_image_turned_back(degr
 @given(st.integers(1, 7), st.floats(-360, 360))
 def test_spreading_keeps_the_sum(size, degrees):
     np.testing.assert_allclose(spread_basis(size, degrees).sum(axis=(0, 1)), 1)
+
+
+@given(st.integers(1, 7), st.floats(-360, 360))
+def test_a_steerable_basis_at_any_angle_is_a_rotation_of_the_upright_one(size, degrees):
+    upright, turned = (SteerableBasis()(size, angle).reshape(size**2, -1) for angle in (0, degrees))
+    mixing = np.linalg.lstsq(upright, turned, rcond=None)[0]
+    np.testing.assert_allclose(upright @ mixing, turned, atol=1e-6)
+    np.testing.assert_allclose(mixing.T @ mixing, np.eye(len(mixing)), atol=1e-5)
 
 
 @pytest.mark.parametrize("method", BASES)

@@ -4,7 +4,15 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rikeras import Downsample2D, FlattenFlows, Maxout, RIFRegularizer, RotatedConv2D, TurnBack
+from rikeras import (
+    Downsample2D,
+    FlattenFlows,
+    Maxout,
+    RIFRegularizer,
+    RotatedConv2D,
+    SpatialMean,
+    TurnBack,
+)
 from rikeras.losses import rif_objective, rif_penalty
 from tests.support import noise, numpy_conv, rot90
 
@@ -23,6 +31,7 @@ def test_maxout_over_orientations_and_over_runs_of_channels():
         ("average", [1, 5, 2, 3], [3, 2.5]),
         ("max", [-4, -8, -2, -6, -9], [-4, -2, -6]),
         ("average", [4, 8, 0, 4, 8], [5, 3, 7]),
+        ("smooth", [0, 0, 8, 0, 0, 0], [1, 3, 0]),
     ],
 )
 def test_downsampling_by_hand(mode, row, expected):
@@ -30,14 +39,16 @@ def test_downsampling_by_hand(mode, row, expected):
     np.testing.assert_array_equal(np.ravel(outputs), expected)
 
 
-@pytest.mark.parametrize("mode", ["max", "average"])
+@pytest.mark.parametrize("mode", ["max", "average", "smooth"])
 @given(height=st.integers(1, 9), width=st.integers(1, 9))
 def test_downsampling_turns_with_the_image(mode, height, width):
     layer, maps = Downsample2D(mode), noise(2, height, width, 4, 2)
     np.testing.assert_allclose(layer(rot90(maps)), rot90(layer(maps)), atol=1e-6)
 
 
-@pytest.mark.parametrize("layer", [Downsample2D(), RotatedConv2D(2, 4, 4, strides=2)])
+@pytest.mark.parametrize(
+    "layer", [Downsample2D("smooth"), RotatedConv2D(2, 4, 4, strides=2), SpatialMean(0.3)]
+)
 def test_sizes_known_only_at_run_time(layer):
     layer.build((None, None, None, 4, 2))
     traced = tf.function(layer, input_signature=[tf.TensorSpec((None, None, None, 4, 2))])
@@ -54,6 +65,15 @@ def test_a_flow_turned_back_is_the_upright_filter_on_the_image_turned_back():
         for index, seen in [(2 * turns, image), (8 + 2 * turns, image[:, :, ::-1])]:
             expected = numpy_conv(seen, conv.kernel.numpy())
             np.testing.assert_allclose(flows[:, :, :, index], expected, atol=1e-5)
+
+
+def test_spatial_mean_with_and_without_a_round_window():
+    maps = noise(2, 5, 8, 4, 3)
+    down, right = np.indices((5, 8))
+    window = np.exp(-((down - 2) ** 2 + (right - 3.5) ** 2) / (2 * 1.5**2))
+    weighted = np.einsum("nhwrc,hw->nrc", maps, window / window.sum())
+    np.testing.assert_allclose(SpatialMean(0.3)(maps)[:, 0, 0], weighted, atol=1e-6)
+    np.testing.assert_allclose(SpatialMean()(maps)[:, 0, 0], maps.mean(axis=(1, 2)), atol=1e-6)
 
 
 def test_each_flow_is_flattened_like_an_image():
