@@ -1,10 +1,11 @@
 """Image models for Keras that give the same answer however the picture is turned."""
 
-from rikeras import layers, losses, models
+from rikeras import layers, losses, models, optimizers
+from rikeras.evaluation.invariance import check_invariance
 from rikeras.layers import *  # noqa: F403
 from rikeras.models import *  # noqa: F403
 
 __version__ = "0.1.0"
-__all__ = ["layers", "losses", "models"]
+__all__ = ["check_invariance", "layers", "losses", "models", "optimizers"]
 __all__ += layers.__all__
 __all__ += models.__all__

@@ -52,3 +52,12 @@ def _flows(features: Tensor) -> Tensor:
     # Sums of squares overflow in half precision.
     is_double = keras.backend.standardize_dtype(features.dtype) == "float64"
     return features if is_double else ops.cast(features, "float32")
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+class SmoothedCrossentropy(keras.losses.CategoricalCrossentropy):
+    """Cross-entropy with `label_smoothing` for integer labels. Keras smooths only one-hot ones."""
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        labels = ops.one_hot(ops.cast(ops.ravel(y_true), "int32"), y_pred.shape[-1])
+        return super().call(labels, y_pred)

@@ -20,15 +20,18 @@ def turn_images(images: Tensor, degrees: Any, fill: str = "nearest") -> Tensor:
     """
     one_of("fill", fill, FILLS)
     images = ops.convert_to_tensor(images)
-    batch, height, width, channels = ops.shape(images)
     radians = ops.reshape(ops.cast(degrees, "float32"), (-1, 1, 1)) * (math.pi / 180)
     # Rounding makes quarter turns exact.
     cos, sin = ops.round(ops.cos(radians) * 1e6) / 1e6, ops.round(ops.sin(radians) * 1e6) / 1e6
-    down = _offsets_from_centre(height)[:, None]
-    right = _offsets_from_centre(width)[None, :]
-    rows = _neighbours(cos * down + sin * right, height, fill)
-    columns = _neighbours(cos * right - sin * down, width, fill)
+    down = offsets_from_centre(ops.shape(images)[1])[:, None]
+    right = offsets_from_centre(ops.shape(images)[2])[None, :]
+    return resample(images, cos * down + sin * right, cos * right - sin * down, fill)
 
+
+def resample(images: Tensor, down: Tensor, right: Tensor, fill: str = "nearest") -> Tensor:
+    """Reads each image bilinearly at offsets from its centre, of shape (batch, height, width)."""
+    batch, height, width, channels = ops.shape(images)
+    rows, columns = _neighbours(down, height, fill), _neighbours(right, width, fill)
     pixels = ops.reshape(images, (-1, channels))
     first_row = ops.reshape(ops.arange(batch, dtype="int32") * height, (-1, 1, 1))
     return sum(
@@ -39,7 +42,7 @@ def turn_images(images: Tensor, degrees: Any, fill: str = "nearest") -> Tensor:
     )
 
 
-def _offsets_from_centre(side: Any) -> Tensor:
+def offsets_from_centre(side: Any) -> Tensor:
     return ops.cast(ops.arange(side), "float32") - (ops.cast(side, "float32") - 1) / 2
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rikeras.losses import rif_objective, rif_penalty
+from rikeras.losses import SmoothedCrossentropy, rif_objective, rif_penalty
 from tests.support import noise
 
 
@@ -38,3 +38,10 @@ def test_half_precision_does_not_overflow():
 def test_another_rank_is_refused():
     with pytest.raises(ValueError, match=r"\(images, orientations, features\)"):
         rif_objective(noise(3, 4))
+
+
+def test_smoothed_crossentropy_spreads_a_share_of_each_label():
+    probabilities, labels = np.array([[0.7, 0.2, 0.1], [0.1, 0.3, 0.6]]), np.array([0, 1])
+    targets = 0.7 * np.eye(3)[labels] + 0.1
+    loss = SmoothedCrossentropy(label_smoothing=0.3)(labels, probabilities)
+    np.testing.assert_allclose(loss, -(targets * np.log(probabilities)).sum() / 2, rtol=1e-5)

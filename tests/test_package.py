@@ -5,7 +5,8 @@ import zipfile
 from tests.support import ROOT, run_python
 
 # Each may import only those before it.
-ORDER = "arguments geometry turning losses layers models data evaluation serving training cli"
+ORDER = """arguments geometry turning losses optimizers layers models
+           data evaluation serving training cli"""
 
 WITHOUT_TENSORFLOW = """
 import sys
@@ -13,6 +14,10 @@ sys.modules["tensorflow"] = None
 import numpy as np, rikeras
 assert rikeras.RotatedConv2D(2, 3)(np.ones((1, 5, 5, 1))).shape == (1, 5, 5, 8, 2)
 assert rikeras.build_rif_model((8, 8, 1)).predict(np.ones((2, 8, 8, 1))).shape == (2, 9)
+model = rikeras.build_invariant_model((7, 9, 1), 2, width="tiny")
+images = np.random.rand(2, 7, 9, 1)
+model.fit(images, np.arange(2))
+assert np.allclose(model.predict(images), model.predict(np.rot90(images, axes=(1, 2))), atol=1e-5)
 """
 
 

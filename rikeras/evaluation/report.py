@@ -13,11 +13,12 @@ from matplotlib.figure import Figure
 
 from rikeras.evaluation import plots
 from rikeras.geometry.filters import filter_bases
+from rikeras.layers import RotatedConv2D
 
 
 def render_report(metrics: dict[str, Any], filters: np.ndarray, flags: str) -> str:
     """`metrics` is a run's `metrics.json`, and `filters` comes from `first_filters`."""
-    counts = metrics["images"]
+    counts, check = metrics["images"], metrics["invariance"]
     text = {
         "model": metrics["model"],
         "rotated": f"{metrics['accuracy_rotated']:.1%}",
@@ -27,13 +28,18 @@ def render_report(metrics: dict[str, Any], filters: np.ndarray, flags: str) -> s
         "counts": f"Trained on {counts['train']:,} images, validated on {counts['validation']:,} "
         f"and tested on {counts['test']:,} others.",
         "classes": ", ".join(metrics["class_names"]),
+        "verdict": f"The first layer that breaks the symmetry is {check['broken_at']}."
+        if check["broken_at"]
+        else "No layer breaks the symmetry.",
+        "max_error": f"{check['max_error']:.1e}",
         "flags": flags,
     }
     template = (resources.files("rikeras.evaluation") / "report.html").read_text("utf-8")
     return string.Template(template).substitute(
         {key: html.escape(value) for key, value in text.items()},
         angle_rows="".join(
-            f"<tr><td>{float(angle):g}°</td><td>{value:.1%}</td></tr>"
+            f"<tr><td>{float(angle):g}°</td><td>{value:.1%}</td>"
+            f"<td>{float(check['errors_by_angle'][angle]):.1e}</td></tr>"
             for angle, value in metrics["accuracy_by_angle"].items()
         ),
         polar=_data_url(plots.polar_accuracy(metrics["accuracy_by_angle"])),
@@ -43,8 +49,14 @@ def render_report(metrics: dict[str, Any], filters: np.ndarray, flags: str) -> s
 
 
 def first_filters(model: keras.Model, method: str, rotations: int) -> np.ndarray:
-    """The first convolution's filters, turned: (rotations, filters, size, size)."""
-    kernel = next(layer for layer in model.layers if hasattr(layer, "kernel")).kernel.numpy()
+    """The first convolution's filters: (rotations, filters, size, size).
+
+    A stock convolution's are turned by `method`; ours have their own way and number of turns.
+    """
+    layer = next(layer for layer in model.layers if hasattr(layer, "kernel"))
+    if isinstance(layer, RotatedConv2D):
+        return np.mean(layer.turned_kernels(), axis=2).transpose(2, 3, 0, 1)[: layer.rotations]
+    kernel = layer.kernel.numpy()
     size, _, _, filters = kernel.shape
     weights = kernel.mean(axis=2).reshape(-1, filters)
     return np.einsum("rhwb,bf->rfhw", filter_bases(method, size, rotations), weights)

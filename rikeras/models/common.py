@@ -6,12 +6,21 @@ from typing import Any
 import keras
 
 from rikeras.arguments import InputError, whole_number
+from rikeras.losses import SmoothedCrossentropy
 
 
-def image_input(input_shape: Sequence[int | None]) -> keras.KerasTensor:
+def image_input(input_shape: Sequence[int | None], turnable: bool = False) -> keras.KerasTensor:
+    """A turnable input may leave its sides None, and takes W×H if it is built for H×W."""
     if not isinstance(input_shape, list | tuple) or len(input_shape) != 3:
         raise InputError(f"input_shape must be (height, width, channels), not {input_shape!r}.")
-    shape = [whole_number("Each size in input_shape", size) for size in input_shape]
+    shape = [
+        None
+        if turnable and size is None and axis < 2
+        else whole_number("Each size in input_shape", size)
+        for axis, size in enumerate(input_shape)
+    ]
+    if turnable and shape[0] != shape[1]:
+        shape[:2] = None, None
     return keras.Input(shape, name="images")
 
 
@@ -25,6 +34,16 @@ def class_probabilities(num_classes: int, **kwargs: Any) -> keras.Layer:
     )
 
 
-def compile_classifier(model: keras.Model, optimizer: Any = "adam") -> keras.Model:
-    model.compile(optimizer, loss="sparse_categorical_crossentropy", metrics=["accuracy"])
+def compile_classifier(
+    model: keras.Model, optimizer: Any = "adam", label_smoothing: float = 0
+) -> keras.Model:
+    loss = "sparse_categorical_crossentropy"
+    if label_smoothing:
+        loss = SmoothedCrossentropy(label_smoothing=label_smoothing)
+    model.compile(optimizer, loss, metrics=["accuracy"])
     return model
+
+
+def require_quarter_turns(rotations: int) -> None:
+    if whole_number("rotations", rotations) % 4:
+        raise InputError(f"rotations must be a multiple of 4, such as 8, not {rotations}.")

@@ -1,0 +1,179 @@
+"""Measures how far any Keras image model is from invariant, and finds the layer to blame."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+from unittest import mock
+
+import keras
+import numpy as np
+from keras import ops
+
+from rikeras.arguments import InputError
+from rikeras.evaluation.angles import ANGLES, BATCH_SIZE, takes_quarter_turn, turn_for
+
+Change = Callable[[np.ndarray], np.ndarray]
+
+# Shares of a layer's largest output, well above each precision's rounding.
+TOLERANCES = {"float64": 1e-4, "float32": 1e-4, "float16": 1e-2, "bfloat16": 8e-2}
+IMAGES_TRACED = 8  # Every layer's output is kept for these.
+
+
+@dataclasses.dataclass(frozen=True)
+class InvarianceResult:
+    """Errors are the largest absolute change in any output for any image.
+
+    Attributes:
+        max_error: Over the quarter turns, and their mirror images if those were asked for.
+            A model that is fixed to an oblong shape is judged on the half turn alone.
+        errors_by_angle: At each multiple of 22.5°. Between quarter turns they include the blur
+            and the lost corners of turning the image.
+        broken_at: The name of the first layer that breaks the symmetry, or None.
+    """
+
+    max_error: float
+    errors_by_angle: dict[float, float]
+    broken_at: str | None
+
+    def __str__(self) -> str:
+        verdict = f"Layer {self.broken_at!r} breaks" if self.broken_at else "No layer breaks"
+        rows = (f"{angle:7g}°  {error:.1e}" for angle, error in self.errors_by_angle.items())
+        summary = f"{verdict} the symmetry. Largest error at exact turns: {self.max_error:.1e}"
+        return "\n".join([summary, "   Angle  Error", *rows])
+
+
+def check_invariance(
+    model: keras.Model, images: Any, reflections: bool = False
+) -> InvarianceResult:
+    """Compares a model's outputs on images with those on turned, and perhaps mirrored, copies.
+
+    Args:
+        model: Takes one batch of images. It is run for inference, and is not changed.
+        images: (count, height, width, channels), scaled as the model expects. Real images and
+            trained weights show faults that noise and fresh weights can hide.
+        reflections: Whether mirror images should give the same outputs too.
+    """
+    images = np.asarray(ops.convert_to_numpy(images), np.float32)
+    if images.ndim != 4 or not images.size or not np.isfinite(images).all():
+        raise InputError(
+            "images must be finite numbers of shape (count, height, width, channels), not of "
+            f"shape {images.shape}."
+        )
+    upright = _outputs(model, images)
+    if not np.isfinite(upright).all():
+        raise InputError("The model's outputs are not finite on these images.")
+
+    # A model fixed to an oblong shape can take only the half turn whole.
+    turns = (1, 2, 3) if takes_quarter_turn(model, images) else (2,)
+    changes: list[Change] = [partial(np.rot90, k=k, axes=(1, 2)) for k in turns]
+    if reflections:
+        changes += [partial(_mirror_and_turn, k=k) for k in (0, *turns)]
+    exact = np.stack([_outputs(model, change(images).copy()) for change in changes])
+
+    tolerance = max(TOLERANCES.get(layer.compute_dtype, 0) for layer in _keras_layers(model))
+    errors, scale = _unsaturated_errors(exact, upright)
+    broken_at = None
+    # A model may lose the symmetry and win it back, as by averaging over turned copies.
+    if errors.max() >= scale * tolerance / 10:
+        worst = images[np.argsort(errors)[-IMAGES_TRACED:]]
+        broken_at = _first_broken(model, worst, changes, tolerance)
+    return InvarianceResult(
+        max_error=float(np.abs(exact - upright).max()),
+        errors_by_angle={
+            float(a): float(np.abs(_outputs(model, turn_for(model, images, a)) - upright).max())
+            for a in ANGLES
+        },
+        broken_at=broken_at,
+    )
+
+
+def _unsaturated_errors(changed: np.ndarray, upright: np.ndarray) -> tuple[np.ndarray, float]:
+    """Each image's error, and the outputs' size.
+
+    Probabilities are compared as logarithms: a saturated softmax shrinks a real fault to nothing.
+    """
+    if all(x.min() >= 0 and x.max() <= 1 for x in (changed, upright)):
+        changed, upright = np.log(changed + 1e-30), np.log(upright + 1e-30)
+    return np.abs(changed - upright).max(axis=(0, 2)), float(np.abs(upright).max())
+
+
+def _outputs(model: keras.Model, images: Any) -> np.ndarray:
+    """One row for each image."""
+    rows = []
+    for start in range(0, len(images), BATCH_SIZE):
+        batch = images[start : start + BATCH_SIZE]
+        outputs = _arrays(model(batch, training=False))
+        rows.append(np.hstack([output.reshape(len(batch), -1) for output in outputs]))
+    return np.concatenate(rows)
+
+
+def _arrays(structure: Any) -> list[np.ndarray]:
+    tensors = (x for x in keras.tree.flatten(structure) if ops.is_tensor(x))
+    return [ops.convert_to_numpy(ops.cast(tensor, "float32")) for tensor in tensors]
+
+
+def _mirror_and_turn(maps: np.ndarray, k: int) -> np.ndarray:
+    return np.rot90(maps[:, :, ::-1], k, axes=(1, 2))
+
+
+def _first_broken(
+    model: keras.Model, images: np.ndarray, changes: list[Change], tolerance: float
+) -> str | None:
+    def close(new: np.ndarray, old: np.ndarray) -> bool:
+        return new.shape == old.shape and np.abs(new - old).max() <= tolerance * np.abs(old).max()
+
+    def follows(old: np.ndarray, new: np.ndarray, change: Change) -> bool:
+        """Whether an output moved with the image or stood still, up to a shuffle of orientations.
+
+        Those are axis -2 of oriented maps and flows; a 4-D map may have them in its channels.
+        """
+        if axis := {3: -2, 4: -1, 5: -2}.get(old.ndim):
+            old, new = np.sort(old, axis), np.sort(new, axis)
+        return close(new, old) or (old.ndim >= 4 and close(new, change(old)))
+
+    before = _trace(model, images)
+    broken = []
+    for change in changes:
+        after = _trace(model, change(images))
+        for step, ((_, old), (_, new)) in enumerate(zip(before, after, strict=False)):
+            if not all(follows(a, b, change) for a, b in zip(old, new, strict=True)):
+                broken.append(step)
+        # The model's own output must stand still, even if every layer follows the image.
+        if not all(map(close, after[-1][1], before[-1][1])):
+            broken.append(len(before) - 1)
+    return before[min(broken)][0] if broken else None
+
+
+def _trace(model: keras.Model, images: np.ndarray) -> list[tuple[str, list[np.ndarray]]]:
+    """Each layer's name and outputs, in the order in which the layers finish.
+
+    Watching `call` also sees into nested and subclassed models, which have no graph to cut.
+    """
+    steps = []
+
+    def watched(layer: Any, call: Any, *args: Any, **kwargs: Any) -> Any:
+        outputs = call(*args, **kwargs)
+        with contextlib.suppress(NotImplementedError):  # Inside a tf.function there are no values.
+            steps.append((layer.name, _arrays(outputs)))
+        return outputs
+
+    with contextlib.ExitStack() as stack:
+        for layer in set(_layers(model)):
+            stack.enter_context(
+                mock.patch.dict(vars(layer), call=partial(watched, layer, layer.call))
+            )
+        model(images.copy(), training=False)
+    return steps
+
+
+def _layers(layer: Any) -> Iterator[Any]:
+    yield layer
+    # A functional model's operations include bare ones, such as slices, as well as its layers.
+    for inner in getattr(layer, "operations", None) or getattr(layer, "layers", ()):
+        yield from _layers(inner)
+
+
+def _keras_layers(model: keras.Model) -> list[keras.Layer]:
+    return [layer for layer in _layers(model) if isinstance(layer, keras.Layer)]

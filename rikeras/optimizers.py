@@ -1,0 +1,35 @@
+"""The optimizer that the invariant models train fastest with."""
+
+import re
+from typing import Any
+
+import keras
+from keras import ops
+
+from rikeras.arguments import Tensor
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+class FilterMuon(keras.optimizers.Muon):
+    """Muon for convolution kernels, each read as one column for each filter; AdamW for the rest.
+
+    Muon makes a layer's update orthogonal, so every filter moves, each in its own direction.
+    Keras's own takes only matrices, and leaves convolutions to AdamW.
+    """
+
+    def __init__(self, learning_rate: Any = 0.01, momentum: float = 0.9, **kwargs: Any) -> None:
+        super().__init__(learning_rate, momentum=momentum, **kwargs)
+
+    def _should_use_adamw(self, variable: keras.Variable) -> bool:
+        excluded = any(re.search(pattern, variable.path) for pattern in self.exclude_layers)
+        return excluded or len(variable.shape) < 3
+
+    def zeropower_via_newtonschulz5(self, x: Tensor, steps: int) -> Tensor:
+        return ops.reshape(super().zeropower_via_newtonschulz5(_columns(x), steps), x.shape)
+
+    def lr_adjust(self, x: Tensor) -> Tensor:
+        return ops.reshape(super().lr_adjust(_columns(x)), x.shape)
+
+
+def _columns(kernel: Tensor) -> Tensor:
+    return ops.reshape(kernel, (-1, kernel.shape[-1]))

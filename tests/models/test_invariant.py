@@ -1,0 +1,109 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from rikeras import build_dieleman_model, build_gao_ji_model, build_invariant_model
+from rikeras.serving import export_model
+from tests.support import noise, rot90, run_python
+
+
+def trained(model, shape):
+    """Trained until its answers depend on the image, which an untrained model's hardly do."""
+    images = noise(16, *shape)
+    model.fit(images, np.arange(16) % 3, epochs=15, verbose=0)
+    assert np.ptp(model(images), axis=0).max() > 0.1
+    return model
+
+
+def assert_invariant(model, images, mirrors=False):
+    upright = model(images)
+    for copy in [images, images[:, :, ::-1]][: 1 + mirrors]:
+        for turns in range(4):
+            np.testing.assert_allclose(model(rot90(copy, turns)), upright, atol=1e-5, rtol=0)
+
+
+@pytest.fixture(scope="module")
+def any_size():
+    keras.utils.set_random_seed(0)
+    return trained(build_invariant_model((None, None, 1), 3, width="tiny"), (17, 20, 1))
+
+
+def test_every_size_from_16_to_129_and_oblongs_after_training(any_size):
+    model = tf.function(any_size, input_signature=[tf.TensorSpec((None, None, None, 1))])
+    for sides in [(n, n) for n in range(16, 130)] + [(30, 40), (31, 40), (17, 129), (1, 5)]:
+        assert_invariant(model, noise(1, *sides, 1))
+
+
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((13, 13, 2), {"rotations": 4, "reflections": True, "centred": True}),
+        ((10, 15, 1), {"rotations": 12, "reflections": True, "kernel_size": 4}),
+    ],
+)
+def test_other_groups_after_training(shape, options):
+    model = trained(build_invariant_model(shape, 3, width="tiny", **options), shape)
+    assert_invariant(model, noise(4, *shape, seed=1), mirrors=True)
+
+
+def test_mirror_images_differ_unless_asked_otherwise(any_size):
+    images = noise(16, 17, 20, 1)
+    assert np.abs(any_size(images) - any_size(images[:, :, ::-1])).max() > 0.01
+
+
+@pytest.mark.parametrize("build", [build_gao_ji_model, build_dieleman_model])
+def test_related_models_after_training(build):
+    assert_invariant(trained(build((13, 13, 1), 3), (13, 13, 1)), noise(4, 13, 13, 1, seed=1))
+
+
+def test_plain_fit_learns_turned_digits_in_a_few_dozen_steps(digits):
+    images, labels = digits.images / 255, digits.labels
+    model = build_invariant_model((28, 28, 1), 10)
+    model.fit(images[:512], labels[:512], epochs=3, verbose=0)
+    assert model.evaluate(rot90(images[-500:]), labels[-500:], verbose=0)[1] > 0.7
+
+
+def test_larger_images_get_a_deeper_network():
+    depths = [len(build_invariant_model((n, n, 1), 2).layers) for n in (28, 64, 128)]
+    assert depths[0] < depths[1] < depths[2]
+
+
+RELOAD = """
+import keras, numpy as np, rikeras
+images, model = np.load("images.npy"), keras.saving.load_model("model.keras")
+outputs = [model(images)]
+for name in ("during", "after"):
+    model = rikeras.build_invariant_model((8, 8, 1), 3, width="tiny")
+    model.load_weights(f"{name}.weights.h5")
+    outputs.append(model(images))
+np.save("outputs.npy", outputs)
+"""
+
+
+def test_weights_saved_during_fit_and_after_predict_load_in_a_new_process(tmp_path):
+    model, images = build_invariant_model((8, 8, 1), 3, width="tiny"), noise(8, 8, 8, 1)
+    save = keras.callbacks.ModelCheckpoint(tmp_path / "during.weights.h5", save_weights_only=True)
+    model.fit(images, np.arange(8) % 3, epochs=2, callbacks=[save], verbose=0)
+    expected = model.predict(images, verbose=0)
+    model.save_weights(tmp_path / "after.weights.h5")
+    model.save(tmp_path / "model.keras")
+    np.save(tmp_path / "images.npy", images)
+    process = run_python("-c", RELOAD, cwd=tmp_path)
+    assert process.returncode == 0, process.stderr
+    np.testing.assert_allclose(np.load(tmp_path / "outputs.npy"), [expected] * 3, atol=1e-5)
+
+
+def test_a_model_of_any_size_is_served_at_any_size(any_size, tmp_path):
+    loaded = tf.saved_model.load(str(export_model(any_size, ["a", "b", "c"], tmp_path)))
+    for images in (noise(1, 30, 41, 1), noise(7, 41, 30, 1)):
+        served = loaded.signatures["serving_default"](images=images)
+        np.testing.assert_allclose(served["probabilities"], any_size(images), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "mistake", [{"rotations": 6}, {"width": "huge"}, {"dropout": 1}, {"input_shape": (8, 8, None)}]
+)
+def test_mistakes_are_named(mistake):
+    with pytest.raises(ValueError, match=next(iter(mistake))):
+        build_invariant_model(**{"input_shape": (8, 8, 1), "num_classes": 2} | mistake)
