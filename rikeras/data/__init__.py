@@ -1,1 +1,5 @@
 """From a source of labelled images to seeded splits and `tf.data` batches."""
+
+from rikeras.data.images import read_image
+
+__all__ = ["read_image"]

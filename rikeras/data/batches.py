@@ -8,7 +8,12 @@ from rikeras.data.parts import Part
 
 
 def training_batches(
-    part: Part, scaling: keras.Layer, batch_size: int, augmentation: Augmentation, seed: int
+    part: Part,
+    scaling: keras.Layer,
+    batch_size: int,
+    augmentation: Augmentation,
+    seed: int,
+    first_step: int = 0,
 ) -> tf.data.Dataset:
     """Endless full batches, reshuffled for each pass over the part."""
     images, labels = tf.constant(part.images), tf.constant(part.labels)
@@ -25,7 +30,7 @@ def training_batches(
         return augmentation(batch, seed_for(1, step)), tf.gather(labels, rows)
 
     rows = tf.data.Dataset.counter().flat_map(one_pass).batch(batch_size, drop_remainder=True)
-    return rows.enumerate().map(load).prefetch(2)
+    return rows.enumerate().skip(first_step).map(load).prefetch(2)
 
 
 def ordered_batches(part: Part, scaling: keras.Layer, batch_size: int) -> tf.data.Dataset:

@@ -20,6 +20,12 @@ class Part:
     def select(self, rows: np.ndarray | slice) -> "Part":
         return Part(self.images[rows], self.labels[rows])
 
+    def sample(self, count: int) -> "Part":
+        """At most `count` images, always the same ones; the first would often be of one class."""
+        if count >= len(self):
+            return self
+        return self.select(np.random.default_rng(0).choice(len(self), count, replace=False))
+
 
 def checked_part(images: np.ndarray, labels: np.ndarray, x_name: str, y_name: str) -> Part:
     """Accepts the usual spellings of images and labels, and names the array that is wrong."""

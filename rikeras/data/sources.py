@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from rikeras.arguments import InputError
+from rikeras.data.folders import read_folders
 from rikeras.data.parts import Part, checked_part
 
 SAMPLE = "sample"
@@ -25,8 +26,10 @@ def read_source(source: str, tfds_dir: str | None = None) -> dict[str, Part]:
         return _read_tfds(source.removeprefix(TFDS_PREFIX), tfds_dir)
     path = Path(source)
     if not path.exists():
-        raise InputError(f"{source} does not exist; give 'sample', 'tfds:NAME' or an .npz file.")
-    return _read_npz(path)
+        raise InputError(
+            f"{source} does not exist; give 'sample', 'tfds:NAME', an .npz file or a folder."
+        )
+    return read_folders(path) if path.is_dir() else _read_npz(path)
 
 
 def _read_sample() -> dict[str, Part]:
