@@ -8,10 +8,21 @@ from typing import Any
 from rikeras.arguments import InputError, number, one_of, whole_number
 from rikeras.data.augmentation import TURNS, Augmentation
 from rikeras.data.sources import SAMPLE
+from rikeras.models.invariant import WIDTHS
 from rikeras.models.rif import METHODS, OBJECTIVES, PROCEDURES, RIFSettings
 from rikeras.turning import FILLS
 
-MODELS = ("baseline", "rif")
+MODELS = ("invariant", "gao_ji", "dieleman", "rif", "baseline")
+# The starts of the names of fields that only some models read.
+READ_BY = {
+    ("rotations",): ("invariant", "gao_ji", "dieleman"),
+    ("reflections", "width", "stages", "kernel_size", "centred"): ("invariant",),
+    ("rif_",): ("rif",),
+}
+
+
+def _readers(name: str) -> tuple[str, ...]:
+    return next((models for names, models in READ_BY.items() if name.startswith(names)), MODELS)
 
 
 def _one_line(name: str, value: Any) -> None:
@@ -45,22 +56,41 @@ def _choice(default: str | None, about: str, choices: Collection[str]) -> Any:
 class TrainConfig:
     """A field left as None takes a default that suits the model and the data."""
 
-    data: str = _option(SAMPLE, "'sample', 'tfds:NAME' or an .npz file.", _one_line)
+    data: str = _option(SAMPLE, "'sample', 'tfds:NAME', an .npz file or class folders.", _one_line)
     tfds_dir: str | None = _option(None, "Where TensorFlow Datasets keeps its files.", _one_line)
     merge_6_9: bool | None = _option(None, "Label nines as 6. On for the sample, off otherwise.")
     validation_fraction: float = _option(0.1, "Share of training images held out.", _fraction)
     test_fraction: float = _option(0.2, "Share held out if the source has no test part.", _fraction)
 
-    model: str = _choice("rif", "The network to train.", MODELS)
+    model: str = _choice("invariant", "The network to train.", MODELS)
     epochs: int | None = _option(None, "Epochs. By default, more for less data.", whole_number)
     steps_per_epoch: int | None = _option(
         None, "Batches an epoch; one pass if unset.", whole_number
     )
     batch_size: int | None = _option(None, "Images a batch.", whole_number)
-    learning_rate: float | None = _option(None, "Adam's highest learning rate.", _positive)
+    optimizer: str | None = _choice(
+        None, "Muon is for convolutions with batch norm.", ("adam", "muon")
+    )
+    learning_rate: float | None = _option(None, "The schedule's highest rate.", _positive)
     schedule: str = _choice("cosine", "Cosine has a short warm-up.", ("cosine", "constant"))
-    augment_turns: str | None = _choice(None, "Random turns of the training images.", TURNS)
+    weight_decay: float | None = _option(None, "Decoupled, as in AdamW.", number)
+    label_smoothing: float | None = _option(
+        None, "Share of a label spread over all classes.", _fraction
+    )
     seed: int = _option(0, "Decides the splits, the weights and the batches.", _seed)
+
+    augment_turns: str | None = _choice(None, "Random turns of the training images.", TURNS)
+    augment_mirror: bool = _option(False, "Mirror half of the training images.")
+    augment_shift: float | None = _option(None, "Longest shift, as a share of the side.", _fraction)
+    augment_stretch: float | None = _option(None, "Largest stretch, as a share.", _fraction)
+    augment_warp: float = _option(0.0, "Largest smooth bend, as a share of the side.", _fraction)
+
+    rotations: int | None = _option(None, "Orientations: 4, 8, 12, 16 and so on.", whole_number)
+    reflections: bool = _option(False, "Make the invariant model ignore mirroring too.")
+    width: str = _choice("small", "The invariant model's size.", WIDTHS)
+    stages: int | None = _option(None, "The invariant model's depth.", whole_number)
+    kernel_size: int = _option(3, "The side of the invariant model's filters.", whole_number)
+    centred: bool = _option(False, "Objects are central: the invariant model discounts corners.")
 
     rif_objective: str = _choice(RIFSettings.objective, "RIF's objective.", OBJECTIVES)
     rif_weight: float = _option(RIFSettings.weight, "Multiplies RIF's objective.", number)
@@ -77,6 +107,9 @@ class TrainConfig:
     rif_method: str = _choice(RIFSettings.method, "How RIF turns a filter.", METHODS)
 
     fill: str = _choice("nearest", "What fills a turned test image's corners.", FILLS)
+    turned_test_images: int = _option(
+        10_000, "Most test images scored at each angle.", whole_number
+    )
     output_dir: str | None = _option(None, "The run folder; runs/MODEL-N if unset.", _one_line)
     export_dir: str = _option("saved_models", "Gets the next numbered SavedModel.", _one_line)
 
@@ -85,6 +118,10 @@ class TrainConfig:
             value, check = getattr(self, field.name), field.metadata["check"]
             if check and not (value is None and field.default is None):
                 check(f"--{field.name}", value)
+            if value != field.default and self.model not in (readers := _readers(field.name)):
+                raise InputError(
+                    f"--{field.name} is for --model={' or '.join(readers)}, not {self.model}."
+                )
         if self.rif_method == "ring":
             one_of("With --rif_method=ring, --rif_rotations", self.rif_rotations, (2, 4, 8))
 
@@ -102,5 +139,6 @@ class TrainConfig:
         return "".join(
             f"--{name}={str(value).lower() if isinstance(value, bool) else value}\n"
             for name, value in dataclasses.asdict(self).items()
-            if value is not None and name not in ("output_dir", "export_dir")
+            if value is not None and self.model in _readers(name)
+            if name not in ("output_dir", "export_dir")
         )

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import os
 import sys
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,16 @@ from rikeras.data.scaling import learn_scaling, with_scaling
 from rikeras.data.sources import SAMPLE, is_path, read_source
 from rikeras.data.splits import Splits, make_splits
 from rikeras.evaluation.angles import score_by_angle
+from rikeras.evaluation.invariance import check_invariance
 from rikeras.evaluation.report import first_filters, render_report
 from rikeras.serving import export_model
 from rikeras.training import run_folder
+from rikeras.training.checkpoint import Checkpoint, History
 from rikeras.training.config import TrainConfig
 from rikeras.training.fitting import fit_model
 from rikeras.training.recipes import build_model, with_defaults
+
+IMAGES_CHECKED = 32
 
 
 def load_data(config: TrainConfig) -> tuple[Splits, TrainConfig]:
@@ -38,54 +43,64 @@ def load_data(config: TrainConfig) -> tuple[Splits, TrainConfig]:
         data=os.path.abspath(config.data) if is_path(config.data) else config.data,
         tfds_dir=config.tfds_dir and os.path.abspath(config.tfds_dir),
     )
-    return splits, with_defaults(config, len(splits.train))
+    return splits, with_defaults(config, splits.train)
 
 
 def train(config: TrainConfig) -> Path:
     """Trains, evaluates, saves and exports. Returns the run folder.
 
+    The same config resumes a run that was cut short.
     A mistake in the config or the data raises `InputError` before anything is written.
     """
     run_folder.require_writable("--export_dir", Path(config.export_dir))
     splits, config = load_data(config)
     scaling = learn_scaling(splits.train.images)
     model = build_model(config, splits)
-    folder = run_folder.claim_run_folder(config)
+    with run_folder.claim_run_folder(config) as folder:
+        checkpoint = Checkpoint(folder / run_folder.CHECKPOINT, model, splits)
+        _say(
+            f"Training {config.model} on {len(splits.train):,} images of "
+            f"{len(splits.class_names)} classes, into {folder}\n"
+            f"Classes: {textwrap.shorten(', '.join(splits.class_names), 400)}"
+        )
+        history = fit_model(model, scaling, splits, config, checkpoint=checkpoint)
+        _finish(folder, with_scaling(model, scaling), splits, config, history)
+    return folder
 
-    _say(
-        f"Training {config.model} on {len(splits.train):,} images of "
-        f"{len(splits.class_names)} classes, into {folder}"
-    )
-    try:
-        history = fit_model(model, scaling, splits, config)
-    except BaseException:
-        (folder / run_folder.FLAGS).unlink()  # Frees the folder for another try.
-        raise
-    model = with_scaling(model, scaling)
+
+def _finish(
+    folder: Path, model: keras.Model, splits: Splits, config: TrainConfig, history: History
+) -> None:
     model.save(folder / run_folder.MODEL)
-
-    _say(f"Testing on {len(splits.test):,} images at each angle")
+    _say(f"Testing on {len(splits.test):,} images")
     metrics = _measure(model, splits, config, history)
     filters = first_filters(model, config.rif_method, config.rif_rotations)
     report = render_report(metrics, filters, config.as_flagfile())
     (folder / run_folder.REPORT).write_text(report, "utf-8")
     version = export_model(model, splits.class_names, config.export_dir)
-    (folder / run_folder.METRICS).write_text(json.dumps(metrics, indent=2) + "\n", "utf-8")
-
+    # It marks the run as finished, so it appears last, and whole.
+    draft = (folder / run_folder.METRICS).with_suffix(".partial")
+    draft.write_text(json.dumps(metrics, indent=2) + "\n", "utf-8")
+    draft.replace(folder / run_folder.METRICS)
     _say(
         f"Test accuracy: {metrics['accuracy_rotated']:.1%} turned, "
         f"{metrics['accuracy_upright']:.1%} upright\n"
         f"Report: {folder / run_folder.REPORT}\nSavedModel: {version}"
     )
-    return folder
 
 
 def _measure(
-    model: keras.Model, splits: Splits, config: TrainConfig, history: list[dict[str, float]]
+    model: keras.Model, splits: Splits, config: TrainConfig, history: History
 ) -> dict[str, Any]:
+    check = check_invariance(model, splits.test.sample(IMAGES_CHECKED).images, config.reflections)
     return {
         "format_version": run_folder.FORMAT_VERSION,
-        **score_by_angle(model, splits.test, config.fill),
+        **score_by_angle(model, splits.test, config.fill, config.turned_test_images),
+        "invariance": {
+            "max_error": check.max_error,
+            "errors_by_angle": {f"{a:g}": error for a, error in check.errors_by_angle.items()},
+            "broken_at": check.broken_at,
+        },
         "model": config.model,
         "weights": model.count_params(),
         "class_names": splits.class_names,

@@ -7,10 +7,19 @@ from typing import Any
 
 import keras
 
+from rikeras.data.parts import Part
 from rikeras.data.splits import Splits
-from rikeras.models import build_baseline_model, build_rif_model
+from rikeras.models import (
+    build_baseline_model,
+    build_dieleman_model,
+    build_gao_ji_model,
+    build_invariant_model,
+    build_rif_model,
+)
 from rikeras.models.common import compile_classifier
+from rikeras.models.invariant import LABEL_SMOOTHING, LEARNING_RATE, WEIGHT_DECAY
 from rikeras.models.phases import phase2_start
+from rikeras.optimizers import FilterMuon
 from rikeras.training.config import TrainConfig
 
 WARMUP_SHARE = 0.05
@@ -26,33 +35,73 @@ class Recipe:
         defaults: Values for the config's fields that the user left unset.
     """
 
-    build: Callable[[Any, int, TrainConfig], keras.Model]
+    build: Callable[[Any, int, Any], keras.Model]
     images_seen: int
     defaults: dict[str, Any]
 
 
-_THESIS_DEFAULTS = {"batch_size": 64, "learning_rate": 2e-3, "augment_turns": "none"}
+def _invariant(shape: Any, classes: int, config: TrainConfig) -> keras.Model:
+    options = ("rotations", "reflections", "width", "stages", "kernel_size", "centred")
+    return build_invariant_model(
+        shape, classes, **{name: getattr(config, name) for name in options}
+    )
+
+
+_THESIS = {
+    "batch_size": 64,
+    "optimizer": "adam",
+    "learning_rate": 2e-3,
+    "weight_decay": 0.0,
+    "label_smoothing": 0.0,
+    "augment_turns": "none",
+    "augment_shift": 0.0,
+    "augment_stretch": 0.0,
+}
+_INVARIANT = {
+    "batch_size": 32,
+    "optimizer": "muon",
+    "learning_rate": LEARNING_RATE,
+    "weight_decay": WEIGHT_DECAY,
+    "label_smoothing": LABEL_SMOOTHING,
+    "augment_turns": "mixed",
+    "augment_shift": 0.05,
+    "augment_stretch": 0.0,
+    "rotations": 8,
+}
 RECIPES = {
-    "baseline": Recipe(
-        lambda shape, classes, _: build_baseline_model(shape, classes), 324_000, _THESIS_DEFAULTS
+    "invariant": Recipe(_invariant, 150_000, _INVARIANT),
+    "gao_ji": Recipe(
+        lambda shape, classes, config: build_gao_ji_model(shape, classes, config.rotations),
+        150_000,
+        _INVARIANT,
+    ),
+    "dieleman": Recipe(
+        lambda shape, classes, config: build_dieleman_model(shape, classes, config.rotations),
+        150_000,
+        _INVARIANT | {"optimizer": "adam", "learning_rate": 2e-3, "rotations": 4},
     ),
     "rif": Recipe(
         lambda shape, classes, config: build_rif_model(
             shape, classes, **config.with_prefix("rif_")
         ),
         324_000,
-        _THESIS_DEFAULTS,
+        _THESIS,
+    ),
+    "baseline": Recipe(
+        lambda shape, classes, _: build_baseline_model(shape, classes), 324_000, _THESIS
     ),
 }
 
 
-def with_defaults(config: TrainConfig, train_count: int) -> TrainConfig:
+def with_defaults(config: TrainConfig, train: Part) -> TrainConfig:
     """Fills every unset training field, so that flags.txt outlives a change of defaults."""
     recipe = RECIPES[config.model]
-    batch_size = min(config.batch_size or recipe.defaults["batch_size"], train_count)
+    batch_size = min(config.batch_size or recipe.defaults["batch_size"], len(train))
     defaults = recipe.defaults | {
-        "epochs": min(MAX_EPOCHS, max(MIN_EPOCHS, round(recipe.images_seen / train_count))),
+        "epochs": min(MAX_EPOCHS, max(MIN_EPOCHS, round(recipe.images_seen / len(train)))),
     }
+    if train.images.shape[1] != train.images.shape[2]:
+        defaults["augment_turns"] = "none"  # A turn within an oblong frame cuts off its ends.
     unset = {name: value for name, value in defaults.items() if getattr(config, name) is None}
     unset["batch_size"] = batch_size
     return dataclasses.replace(config, **unset)
@@ -70,9 +119,16 @@ def build_model(config: TrainConfig, splits: Splits) -> keras.Model:
     model = RECIPES[config.model].build(
         splits.train.images.shape[1:], len(splits.class_names), config
     )
-    return compile_classifier(
-        model, keras.optimizers.Adam(_learning_rate(config, steps_per_epoch(config, splits)))
-    )
+    return compile_for(config, model, steps_per_epoch(config, splits))
+
+
+def compile_for(config: TrainConfig, model: keras.Model, steps_per_epoch: int) -> keras.Model:
+    rate, decay = _learning_rate(config, steps_per_epoch), config.weight_decay or None
+    if config.optimizer == "muon":
+        optimizer = FilterMuon(rate, weight_decay=decay, adam_weight_decay=decay)
+    else:
+        optimizer = keras.optimizers.Adam(rate, weight_decay=decay)
+    return compile_classifier(model, optimizer, config.label_smoothing or 0)
 
 
 def _learning_rate(config: TrainConfig, steps: int) -> Any:

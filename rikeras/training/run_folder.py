@@ -1,14 +1,19 @@
-"""Where a run is written. An earlier run is never overwritten."""
+"""Where a run is written. An unfinished run is taken up again; no other is ever overwritten."""
 
+import contextlib
 import itertools
 import os
+from collections.abc import Iterator
 from pathlib import Path
+
+import filelock
 
 from rikeras.arguments import InputError
 from rikeras.training.config import TrainConfig
 
 FORMAT_VERSION = 1
 FLAGS, MODEL, METRICS, REPORT = "flags.txt", "model.keras", "metrics.json", "report.html"
+CHECKPOINT, LOCK = "checkpoint.npz", ".lock"
 
 
 def require_writable(flag: str, folder: Path) -> None:
@@ -20,25 +25,52 @@ def require_writable(flag: str, folder: Path) -> None:
         raise InputError(f"{flag}={folder} cannot be used: {existing} is not writable.")
 
 
-def claim_run_folder(config: TrainConfig) -> Path:
-    """Creates the run's folder with its flags.txt, which no second run can then take."""
-    if config.output_dir is None:
-        numbered = (Path("runs", f"{config.model}-{n}") for n in itertools.count(1))
-        return next(folder for folder in numbered if _claim(folder, config))
-    folder = Path(config.output_dir)
-    if not _claim(folder, config):
-        raise InputError(f"{folder} is not empty; give another --output_dir to keep what is there.")
-    return folder
+@contextlib.contextmanager
+def claim_run_folder(config: TrainConfig) -> Iterator[Path]:
+    """The run's folder, with its flags.txt, locked against other runs."""
+    flags = config.as_flagfile()
+    with contextlib.ExitStack() as stack:
+        for folder in _candidates(config):
+            if refusal := _refusal(folder, flags):
+                continue
+            require_writable("--output_dir", folder)
+            folder.mkdir(parents=True, exist_ok=True)
+            try:
+                stack.enter_context(filelock.FileLock(folder / LOCK, timeout=0))
+                break
+            except filelock.Timeout:
+                refusal = "is in use by another run"
+        else:
+            raise InputError(f"{folder} {refusal}; give another --output_dir.")
+        if not (folder / FLAGS).exists():
+            (folder / FLAGS).write_text(flags, "utf-8")
+        try:
+            yield folder
+        finally:
+            if (folder / METRICS).exists():
+                (folder / CHECKPOINT).unlink(missing_ok=True)
+            elif not (folder / CHECKPOINT).exists():
+                (folder / FLAGS).unlink()  # Nothing to resume, so other flags may use the folder.
+    with contextlib.suppress(OSError):
+        (folder / LOCK).unlink()
 
 
-def _claim(folder: Path, config: TrainConfig) -> bool:
-    require_writable("--output_dir", folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    if any(folder.iterdir()):
-        return False
-    try:
-        with (folder / FLAGS).open("x", encoding="utf-8") as file:
-            file.write(config.as_flagfile())
-    except FileExistsError:
-        return False
-    return True
+def _candidates(config: TrainConfig) -> Iterator[Path]:
+    if config.output_dir is not None:
+        yield Path(config.output_dir)
+        return
+    # An unfinished run comes before a free number, even a lower one.
+    yield from sorted(path.parent for path in Path("runs").glob(f"{config.model}-*/{FLAGS}"))
+    yield from (Path("runs", f"{config.model}-{number}") for number in itertools.count(1))
+
+
+def _refusal(folder: Path, flags: str) -> str | None:
+    names = {path.name for path in folder.iterdir()} if folder.is_dir() else set()
+    names -= {LOCK, Path(CHECKPOINT).with_suffix(".partial").name}  # What an interrupt leaves.
+    if METRICS in names:
+        return "holds a finished run"
+    if FLAGS not in names:
+        return "is not empty" if names else None
+    if (folder / FLAGS).read_text("utf-8", errors="replace") != flags:
+        return f"holds an unfinished run with other flags, which are in its {FLAGS}"
+    return None

@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import keras
@@ -48,7 +49,8 @@ def test_the_saved_and_served_models_take_raw_pixels_and_earn_the_reported_score
 def test_the_report_is_offline_and_keeps_names_as_text(trained):
     report = (trained / "runs/rif-1/report.html").read_text("utf-8")
     assert report.count('src="data:image/png') == report.count("src=") == 3
-    assert "&lt;b&gt;dark&lt;/b&gt;, grey, mid, светлый" in report and "<b>" not in report
+    assert "&lt;b&gt;dark&lt;/b&gt;, grey, mid, светлый" in report and "<b>dark" not in report
+    assert "breaks the symmetry is conv1" in report
 
 
 def test_flags_txt_repeats_the_run_from_another_folder(trained, in_tmp_path):
@@ -70,7 +72,12 @@ def test_flags_txt_repeats_the_run_from_another_folder(trained, in_tmp_path):
         ("--epochs=0", "--epochs must be"),
         ("--seed=-1", "--seed must be"),
         ("--learning_rate=nan", "--learning_rate must be"),
-        ("--rif_rotations=6", "--rif_rotations must be one of 2, 4, 8"),
+        ("--model=rif --rif_method=ring --rif_rotations=6", "must be one of 2, 4, 8"),
+        ("--rif_weight=2", "--rif_weight is for --model=rif, not invariant"),
+        ("--model=rif --rotations=16", "--rotations is for"),
+        ("--model=gao_ji --width=large", "--width is for"),
+        ("--rotations=6", "multiple of 4"),
+        ("--data=kept", "needs a folder for each class"),
         ("--model=resnet", "baseline"),
         ("--data=gone.npz", "gone.npz does not exist"),
         ("--data=kept/notes.txt", "not a whole .npz"),
@@ -85,10 +92,22 @@ def test_flags_txt_repeats_the_run_from_another_folder(trained, in_tmp_path):
 def test_a_mistake_is_one_line_and_writes_nothing(in_tmp_path, capsys, flag, message):
     Path("kept").mkdir()
     Path("kept/notes.txt").write_text("mine")
-    assert main(["train", "--rif_method=ring", flag]) == 2
+    assert main(["train", *flag.split(" ")]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert sorted(map(str, Path().rglob("*"))) == ["kept", "kept/notes.txt"]
+
+
+@pytest.mark.parametrize("model", [None, "gao_ji", "dieleman"])
+def test_the_default_and_related_models_are_reported_invariant(in_tmp_path, model):
+    np.savez("data.npz", **ARRAYS)
+    flags = ["--data=data.npz", "--epochs=1", "--turned_test_images=5"]
+    assert main(["train", *flags, *([f"--model={model}"] if model else [])]) == 0
+    run = Path(f"runs/{model or 'invariant'}-1")
+    check = read_metrics(run)["invariance"]
+    assert check["broken_at"] is None and check["max_error"] < 1e-5
+    assert "No layer breaks the symmetry" in (run / "report.html").read_text("utf-8")
+    assert set(os.listdir(run)) == {"flags.txt", "metrics.json", "model.keras", "report.html"}
 
 
 def test_tensorflow_adds_nothing_to_that_line(tmp_path):
@@ -101,7 +120,7 @@ def test_a_diverging_run_says_so_and_exports_nothing(in_tmp_path, capsys):
     flags = ["--data=data.npz", "--model=baseline", "--learning_rate=3e38"]
     assert main(["train", *flags]) == 2
     assert "lower --learning_rate" in capsys.readouterr().err
-    assert not Path("saved_models").exists() and not any(Path("runs/baseline-1").iterdir())
+    assert not Path("saved_models").exists() and not Path("runs/baseline-1/flags.txt").exists()
 
 
 @pytest.mark.parametrize("first_line", ["", "# mine\r\n", "\r\n"])
@@ -121,3 +140,10 @@ def test_each_shipped_flagfile_survives_flags_txt(flagfile):
 @pytest.mark.parametrize(("flags", "classes"), [([], 9), (["--nomerge_6_9"], 10)])
 def test_the_sample_merges_6_and_9_unless_told_not_to(flags, classes):
     assert len(load_data(parse_config(flags))[0].class_names) == classes
+
+
+def test_oblong_images_are_not_turned_out_of_their_frame_by_default(in_tmp_path):
+    np.savez("square.npz", **ARRAYS)
+    np.savez("oblong.npz", **{k: x[:, :5] if x.ndim > 1 else x for k, x in ARRAYS.items()})
+    configs = [load_data(parse_config([f"--data={name}.npz"]))[1] for name in ("square", "oblong")]
+    assert [config.augment_turns for config in configs] == ["mixed", "none"]
