@@ -1,0 +1,40 @@
+"""Trains one benchmark from its flagfile, and scores it. A run that was cut short resumes."""
+
+import argparse
+import json
+from pathlib import Path
+
+import keras
+import numpy as np
+from common import FLAGS, print_row
+from rotated_mnist import regenerate
+
+from rikeras.cli.flags import parse_config
+from rikeras.evaluation.angles import accuracy_at
+from rikeras.training.job import load_data, train
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("benchmark", choices=["upright_mnist", "rotated_mnist", "eurosat"])
+    parser.add_argument("--data", required=True, help="mnist.npz, or EuroSAT's train/ and test/")
+    arguments = parser.parse_args()
+    name, data = arguments.benchmark, arguments.data
+    if name == "rotated_mnist":
+        data = Path("runs/rotated_mnist.npz")
+        data.parent.mkdir(exist_ok=True)
+        regenerate(arguments.data, data)
+
+    config = parse_config([f"--flagfile={FLAGS / name}.flags", f"--data={data}"])
+    run = train(config)
+    metrics = json.loads((run / "metrics.json").read_text("utf-8"))
+    model, test = keras.saving.load_model(run / "model.keras"), load_data(config)[0].test
+    angles = np.random.default_rng(0).uniform(0, 360, len(test))
+    print_row("Benchmark", "As they are", "At random angles", "Weights", "Minutes", "Quarter turns")
+    print_row(
+        name,
+        f"{metrics['accuracy_upright']:.2%}",
+        f"{accuracy_at(model, test, angles):.2%}",
+        f"{metrics['weights']:,}",
+        f"{metrics['training_seconds'] / 60:.1f}",
+        f"{metrics['invariance']['max_error']:.0e}",
+    )

@@ -1,0 +1,56 @@
+"""The default model against a plain CNN with rotation augmentation, five minutes each."""
+
+import keras
+from common import Job, parse_arguments, print_row, train_for_equal_time
+from keras import layers
+
+from rikeras import ResidualBlock
+from rikeras.data.scaling import with_scaling
+from rikeras.evaluation.angles import accuracy_at, accuracy_at_random_eighths
+from rikeras.evaluation.invariance import check_invariance
+from rikeras.layers.residual import quick_batch_norm
+from rikeras.training.recipes import compile_for
+
+ROWS = ("invariant", "plain")
+
+
+def conv(x, filters, size):
+    return layers.Conv2D(filters, size, padding="same", use_bias=False)(x)
+
+
+def plain_twin(model):
+    """The same network from stock layers: a free channel for each orientation of each filter."""
+    blocks = [layer.output.shape for layer in model.layers if isinstance(layer, ResidualBlock)]
+    widths = [orientations * filters for *_, orientations, filters in blocks]
+    images = keras.Input(model.input_shape[1:])
+    x = layers.AveragePooling2D(2)(layers.ReLU()(conv(images, widths[0], 5)))
+    x = quick_batch_norm()(x)
+    for stage, width in enumerate(widths):
+        if stage:
+            x = layers.AveragePooling2D(2, padding="same")(x)
+        y = layers.ReLU()(quick_batch_norm()(conv(x, width, 3)))
+        y = quick_batch_norm()(conv(y, width, 3))
+        x = layers.ReLU()(y + (x if x.shape[-1] == width else conv(x, width, 1)))
+    x = conv(layers.GlobalAveragePooling2D(keepdims=True)(x), 4 * widths[-1], 1)
+    x = layers.Dropout(0.1)(layers.Flatten()(layers.ReLU()(quick_batch_norm()(x))))
+    return keras.Model(images, layers.Dense(model.output_shape[-1], activation="softmax")(x))
+
+
+if __name__ == "__main__":
+    arguments = parse_arguments(__doc__, ROWS, "any source of `rikeras train`")
+    jobs = {row: Job(arguments, "--schedule=constant") for row in arguments.rows}
+    if job := jobs.get("plain"):
+        job.model = compile_for(job.config, plain_twin(job.model), steps_per_epoch=1)
+        job.on_pixels = with_scaling(job.model, job.scaling)
+    seen = train_for_equal_time(jobs, seconds=300, steps_a_turn=20)
+    print_row("Model", "Weights", "Images seen", "Upright", "Turned", "Quarter turns")
+    for row, job in jobs.items():
+        model, test = job.on_pixels, job.splits.test
+        print_row(
+            row,
+            f"{model.count_params():,}",
+            f"{seen[row]:,}",
+            f"{accuracy_at(model, test, 0):.1%}",
+            f"{accuracy_at_random_eighths(model, test):.1%}",
+            f"{check_invariance(model, test.sample(32).images).max_error:.0e}",
+        )
