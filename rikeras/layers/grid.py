@@ -44,12 +44,13 @@ def _crop(images: Tensor, axis: int, start: Any, length: Any) -> Tensor:
 
 def centred_halve(images: Tensor, mode: str) -> Tensor:
     """Pools by 2, with a window of 2 along an even side and of 3 along an odd one."""
+    if mode == "smooth":
+        # Two means of neighbours blur by (1, 2, 1). Slices would too, with a far slower gradient.
+        images = ops.pad(images, [(0, 0), (1, 1), (1, 1), (0, 0)], mode="symmetric")
+        for _ in range(2):
+            images = ops.average_pool(images, 2, strides=1, data_format="channels_last")
     for axis in (1, 2):
         side = ops.shape(images)[axis]
-        if mode == "smooth":
-            first, last = _crop(images, axis, 0, 1), _crop(images, axis, side - 1, 1)
-            padded = ops.concatenate([first, images, last], axis)
-            images = (_crop(padded, axis, 0, side) + _crop(padded, axis, 2, side)) / 4 + images / 2
         if isinstance(side, int) and side % 2 == 0:
             continue
         # Merging each cell with its neighbour makes an odd side one longer, and keeps its centre.

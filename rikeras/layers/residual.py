@@ -5,7 +5,8 @@ from typing import Any
 import keras
 from keras import ops
 
-from rikeras.arguments import Shape, Tensor
+from rikeras.arguments import Shape, Tensor, one_of
+from rikeras.layers.disc import fade_to_disc
 from rikeras.layers.group_conv import GroupConv2D
 from rikeras.layers.oriented import require_rank
 
@@ -24,7 +25,11 @@ class ResidualBlock(keras.layers.Layer):
 
     Shape: (batch, height, width, rotations, channels) -> the same, with `filters` channels.
     A 1×1 group convolution adapts the input where the two differ. The arguments are those of
-    `GroupConv2D`.
+    `GroupConv2D`, and:
+
+    Args:
+        centred: Each convolution sees only the largest centred disc. Otherwise it can tell from
+            the square's edges whether an object lies upright or at 45°, and learns to rely on it.
     """
 
     def __init__(
@@ -35,9 +40,11 @@ class ResidualBlock(keras.layers.Layer):
         method: str = "steerable",
         reflections: bool = False,
         basis: dict[str, Any] | None = None,
+        centred: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        self.centred = bool(one_of("centred", centred, (False, True)))
         self._options = {"method": method, "reflections": reflections, "basis": basis}
         self.conv1, self.conv2 = (self._conv(filters, kernel_size) for _ in range(2))
         self.norm1, self.norm2 = (quick_batch_norm(dtype=self.dtype_policy) for _ in range(2))
@@ -56,9 +63,12 @@ class ResidualBlock(keras.layers.Layer):
             self.projection.build(input_shape)
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
-        x = ops.relu(self.norm1(self.conv1(inputs), training=training))
-        x = self.norm2(self.conv2(x), training=training)
+        x = ops.relu(self.norm1(self.conv1(self._visible(inputs)), training=training))
+        x = self.norm2(self.conv2(self._visible(x)), training=training)
         return ops.relu(x + (inputs if self.projection is None else self.projection(inputs)))
+
+    def _visible(self, maps: Tensor) -> Tensor:
+        return fade_to_disc(maps) if self.centred else maps
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape[:-1], self.conv1.filters)
@@ -66,4 +76,5 @@ class ResidualBlock(keras.layers.Layer):
     def get_config(self) -> dict[str, Any]:
         conv = self.conv1.get_config()
         shared = ("filters", "kernel_size", "method", "reflections", "basis")
-        return super().get_config() | {name: conv[name] for name in shared}
+        own = {"centred": self.centred}
+        return super().get_config() | {name: conv[name] for name in shared} | own

@@ -70,7 +70,7 @@ def build_invariant_model(
     for stage, count in enumerate(filters):
         if stage:
             x = layers.Downsample2D("smooth")(x)
-        x = layers.ResidualBlock(count, kernel_size, reflections=reflections)(x)
+        x = layers.ResidualBlock(count, kernel_size, reflections=reflections, centred=centred)(x)
     x = layers.SpatialMean(window=CENTRED_WINDOW if centred else None)(x)
     # Relates the orientations of whole-image features before the mean forgets them.
     x = layers.GroupConv2D(4 * filters[-1], 1, reflections=reflections, use_bias=False)(x)

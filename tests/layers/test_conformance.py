@@ -28,7 +28,7 @@ TABLE = [
         MAP,
         195,
     ),
-    ("ResidualBlock", {"filters": 2}, MAP, 400),
+    ("ResidualBlock", {"filters": 2, "centred": True}, MAP, 400),
     ("ResidualBlock", {"filters": 3, "kernel_size": 1, "reflections": True}, MAP, 192),
     ("SpatialMean", {"window": 0.3}, MAP, 0),
     ("Maxout", {}, MAP, 0),

@@ -8,6 +8,7 @@ from rikeras import (
     Downsample2D,
     FlattenFlows,
     Maxout,
+    ResidualBlock,
     RIFRegularizer,
     RotatedConv2D,
     SpatialMean,
@@ -32,6 +33,7 @@ def test_maxout_over_orientations_and_over_runs_of_channels():
         ("max", [-4, -8, -2, -6, -9], [-4, -2, -6]),
         ("average", [4, 8, 0, 4, 8], [5, 3, 7]),
         ("smooth", [0, 0, 8, 0, 0, 0], [1, 3, 0]),
+        ("smooth", [16, 0, 0, 0, 0], [10, 1, 0]),
     ],
 )
 def test_downsampling_by_hand(mode, row, expected):
@@ -47,7 +49,13 @@ def test_downsampling_turns_with_the_image(mode, height, width):
 
 
 @pytest.mark.parametrize(
-    "layer", [Downsample2D("smooth"), RotatedConv2D(2, 4, 4, strides=2), SpatialMean(0.3)]
+    "layer",
+    [
+        Downsample2D("smooth"),
+        RotatedConv2D(2, 4, 4, strides=2),
+        SpatialMean(0.3),
+        ResidualBlock(2, centred=True),
+    ],
 )
 def test_sizes_known_only_at_run_time(layer):
     layer.build((None, None, None, 4, 2))
@@ -74,6 +82,16 @@ def test_spatial_mean_with_and_without_a_round_window():
     weighted = np.einsum("nhwrc,hw->nrc", maps, window / window.sum())
     np.testing.assert_allclose(SpatialMean(0.3)(maps)[:, 0, 0], weighted, atol=1e-6)
     np.testing.assert_allclose(SpatialMean()(maps)[:, 0, 0], maps.mean(axis=(1, 2)), atol=1e-6)
+
+
+def test_a_centred_block_is_blind_to_the_corners():
+    maps = noise(2, 9, 9, 4, 2)
+    other_corners = maps.copy()
+    other_corners[:, ::8, ::8] += 5
+    for centred in (True, False):
+        block = ResidualBlock(2, centred=centred)
+        change = np.abs(block(maps) - block(other_corners))[:, 1:-1, 1:-1].max()
+        assert (change == 0) == centred
 
 
 def test_each_flow_is_flattened_like_an_image():

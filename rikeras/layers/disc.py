@@ -1,0 +1,17 @@
+"""Hides the square frame of a map, which is the one thing in it that does not turn."""
+
+from keras import ops
+
+from rikeras.arguments import Tensor
+from rikeras.turning import offsets_from_centre
+
+FADE_CELLS = 2.0
+
+
+def fade_to_disc(maps: Tensor) -> Tensor:
+    """Fades an oriented map to zero at the radius where a convolution's zero padding begins."""
+    height, width = ops.shape(maps)[1:3]
+    radius = ops.sqrt(offsets_from_centre(height)[:, None] ** 2 + offsets_from_centre(width) ** 2)
+    padding_radius = (ops.cast(ops.minimum(height, width), "float32") + 1) / 2
+    shares = ops.clip((padding_radius - radius) / FADE_CELLS, 0.0, 1.0)
+    return maps * ops.cast(shares, maps.dtype)[:, :, None, None]
