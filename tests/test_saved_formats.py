@@ -25,6 +25,13 @@ def test_rif_model_of_format_1(tmp_path):
     assert model.settings.method == "spread"
 
 
+def test_invariant_model_and_group_layers_of_format_1(tmp_path):
+    path = zipfile.ZipFile(FORMAT_1 / "groups.zip").extract("groups.keras", tmp_path)
+    expected = np.load(FORMAT_1 / "groups.npz")
+    outputs = keras.saving.load_model(path)(expected["images"])
+    np.testing.assert_allclose(outputs, expected["outputs"], atol=1e-5)
+
+
 def test_flags_of_format_1():
     config = parse_config([f"--flagfile={FORMAT_1 / 'flags.txt'}"])
     assert set((FORMAT_1 / "flags.txt").read_text().split()) <= set(config.as_flagfile().split())

@@ -3,7 +3,7 @@
 import os
 
 import numpy as np
-from PIL import Image, ImageOps, TiffImagePlugin
+from PIL import Image, ImageFile, ImageOps, TiffImagePlugin
 
 from rikeras.arguments import InputError
 
@@ -24,14 +24,14 @@ def read_image(path: str | os.PathLike[str]) -> np.ndarray:
     return np.atleast_3d(pixels.astype(pixels.dtype.newbyteorder("=")))
 
 
-def _require_whole(image: Image.Image, path: str | os.PathLike[str]) -> None:
+def _require_whole(image: ImageFile.ImageFile, path: str | os.PathLike[str]) -> None:
     if image.format != "MPO" and getattr(image, "n_frames", 1) > 1:  # MPO adds only previews.
         raise InputError(f"{path} has several pages; save the one you want, or use an .npz file.")
     if isinstance(image, TiffImagePlugin.TiffImageFile):
         deep = max(image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, (1,))) > 8
         extra_bands = TiffImagePlugin.EXTRASAMPLES in image.tag_v2 or image.mode == "RGBA"
     else:
-        deep, extra_bands = image.format == "PNG" and ";16" in image.tile[0].args, False
+        deep, extra_bands = image.format == "PNG" and ";16" in str(image.tile[0].args), False
     if extra_bands or (deep and image.mode not in GREY_MODES):
         raise InputError(f"{path} has extra bands or 16-bit colour; use an .npz file for those.")
 

@@ -45,7 +45,11 @@ class ResidualBlock(keras.layers.Layer):
     ) -> None:
         super().__init__(**kwargs)
         self.centred = bool(one_of("centred", centred, (False, True)))
-        self._options = {"method": method, "reflections": reflections, "basis": basis}
+        self._options: dict[str, Any] = {
+            "method": method,
+            "reflections": reflections,
+            "basis": basis,
+        }
         self.conv1, self.conv2 = (self._conv(filters, kernel_size) for _ in range(2))
         self.norm1, self.norm2 = (quick_batch_norm(dtype=self.dtype_policy) for _ in range(2))
 

@@ -97,7 +97,7 @@ def with_defaults(config: TrainConfig, train: Part) -> TrainConfig:
     """Fills every unset training field, so that flags.txt outlives a change of defaults."""
     recipe = RECIPES[config.model]
     batch_size = min(config.batch_size or recipe.defaults["batch_size"], len(train))
-    defaults = recipe.defaults | {
+    defaults: dict[str, Any] = recipe.defaults | {
         "epochs": min(MAX_EPOCHS, max(MIN_EPOCHS, round(recipe.images_seen / len(train)))),
     }
     if train.images.shape[1] != train.images.shape[2]:
