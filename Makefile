@@ -14,7 +14,7 @@ quickstart: setup
 	$(BIN)/python train/main.py --flagfile=train/flags/quickstart.flags
 
 test: setup
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
 
 lint: setup
 	$(BIN)/ruff check .
