@@ -2,10 +2,11 @@
 
 from rikeras import layers, losses, models, optimizers
 from rikeras.evaluation.invariance import check_invariance
+from rikeras.evaluation.likelihood import log_likelihood
 from rikeras.layers import *  # noqa: F403
 from rikeras.models import *  # noqa: F403
 
 __version__ = "0.1.0"
-__all__ = ["check_invariance", "layers", "losses", "models", "optimizers"]
+__all__ = ["check_invariance", "layers", "log_likelihood", "losses", "models", "optimizers"]
 __all__ += layers.__all__
 __all__ += models.__all__

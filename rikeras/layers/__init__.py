@@ -1,18 +1,24 @@
 """Keras layers for oriented maps: (batch, height, width, rotations, channels)."""
 
+from rikeras.layers.conv_rbm import ConvRBMLayer
 from rikeras.layers.flows import FlattenFlows, TurnBack
 from rikeras.layers.group_conv import GroupConv2D
 from rikeras.layers.maxout import Maxout
 from rikeras.layers.pooling import Downsample2D, SpatialMean
+from rikeras.layers.prob_max_pool import ProbMaxPool
+from rikeras.layers.rbm import RBMLayer
 from rikeras.layers.residual import ResidualBlock
 from rikeras.layers.rif_regularizer import RIFRegularizer
 from rikeras.layers.rotated_conv import RotatedConv2D
 
 __all__ = [
+    "ConvRBMLayer",
     "Downsample2D",
     "FlattenFlows",
     "GroupConv2D",
     "Maxout",
+    "ProbMaxPool",
+    "RBMLayer",
     "RIFRegularizer",
     "ResidualBlock",
     "RotatedConv2D",

@@ -7,6 +7,8 @@ from keras import layers
 
 from rikeras.models.common import class_probabilities, compile_classifier, image_input
 
+CONV_FILTERS, CONV_SIZE = (32, 64), 5
+
 
 def baseline_graph(
     input_shape: Sequence[int], num_classes: int
@@ -14,8 +16,8 @@ def baseline_graph(
     """The network's input and output. Layers carry the thesis's names."""
     relu = {"activation": "relu", "kernel_initializer": "he_normal"}
     x = images = image_input(input_shape)
-    for stage, filters in enumerate((32, 64), start=1):
-        x = layers.Conv2D(filters, 5, padding="same", name=f"conv{stage}", **relu)(x)
+    for stage, filters in enumerate(CONV_FILTERS, start=1):
+        x = layers.Conv2D(filters, CONV_SIZE, padding="same", name=f"conv{stage}", **relu)(x)
         x = layers.MaxPooling2D(2, padding="same", name=f"pool{stage}")(x)
     x = layers.Flatten(name="fc1")(x)
     for name, units in {"fc2": 1024, "nca1": 700, "nca2": 300, "nca3": 70}.items():

@@ -1,0 +1,189 @@
+"""What dense and convolutional RBMs share: visible units, Gibbs sampling and the training loss."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from rikeras.arguments import InputError, Shape, Tensor, number, one_of, whole_number
+
+VISIBLE_UNITS = ("binary", "gaussian")
+RANGE_SLACK = 1e-3  # Scaling and interpolation round a little past 0 and 1.
+RAREST = 1e-3  # No unit starts out certain.
+
+
+class BaseRBM(keras.layers.Layer):
+    """A subclass says how the two layers of units are connected, and how hidden units behave.
+
+    Args:
+        visible: "binary" for values from 0 to 1, read as probabilities, or "gaussian".
+        noise: The standard deviation of a Gaussian unit, given the hidden ones.
+        gibbs_steps: The k of CD-k.
+        persistent: Keeps the chains between updates, instead of starting them at the data.
+        chains: How many are kept.
+        seed: For sampling.
+    """
+
+    def __init__(
+        self,
+        *,
+        visible: str = "binary",
+        noise: float = 1.0,
+        gibbs_steps: int = 1,
+        persistent: bool = False,
+        chains: int = 100,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(autocast=False, **kwargs)
+        self.visible = one_of("visible", visible, VISIBLE_UNITS)
+        self.noise = number("noise", noise, low=1e-3)
+        self.gibbs_steps = whole_number("gibbs_steps", gibbs_steps)
+        self.persistent = bool(one_of("persistent", persistent, (False, True)))
+        self.chains = whole_number("chains", chains)
+        self.seed = seed
+        self._random = keras.random.SeedGenerator(seed)
+
+    def _add_weights(self, input_shape: Shape, kernel_shape: Shape, hidden_bias: float) -> None:
+        def add(name: str, shape: Shape, initializer: Any, trainable: bool = True) -> Any:
+            # Energies are long sums, which half precision would drown in rounding.
+            return self.add_weight(
+                shape, initializer, name=name, trainable=trainable, autocast=False
+            )
+
+        self.input_spec = keras.InputSpec(ndim=len(input_shape), axes={-1: input_shape[-1]})
+        self.kernel = add("kernel", kernel_shape, keras.initializers.RandomNormal(stddev=0.01))
+        self.hidden_bias = add(
+            "hidden_bias", kernel_shape[-1:], keras.initializers.Constant(hidden_bias)
+        )
+        self.visible_bias = add("visible_bias", input_shape[-1:], "zeros")
+        if self.persistent:
+            if None in input_shape[1:]:
+                raise InputError(f"Persistent chains need a known shape, not {input_shape}.")
+            self.particles = add("particles", (self.chains, *input_shape[1:]), "zeros", False)
+
+    def _up(self, visible: Tensor) -> Tensor:
+        """The hidden units' input, without their bias."""
+        raise NotImplementedError
+
+    def _down(self, hidden: Tensor) -> Tensor:
+        """The transpose of `_up`."""
+        raise NotImplementedError
+
+    def _probabilities(self, hidden_input: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def _sample(self, hidden_input: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def _log_partitions(self, hidden_input: Tensor) -> Tensor:
+        """For each independent group of hidden units, the log of its states' total weight."""
+        raise NotImplementedError
+
+    def _floats(self, units: Tensor) -> Tensor:
+        return ops.cast(ops.convert_to_tensor(units), self.variable_dtype)
+
+    def hidden_input(self, visible: Tensor) -> Tensor:
+        visible = self._floats(visible)
+        if not self.built:
+            self.build(tuple(visible.shape))
+        return self._up(visible) + self.hidden_bias
+
+    def hidden_probabilities(self, visible: Tensor) -> Tensor:
+        return self._probabilities(self.hidden_input(visible))
+
+    def sample_hidden(self, visible: Tensor) -> Tensor:
+        return self._sample(self.hidden_input(visible))
+
+    def visible_mean(self, hidden: Tensor) -> Tensor:
+        """For binary units, that is p(v = 1 | h)."""
+        pull = self._down(self._floats(hidden))
+        if self.visible == "binary":
+            return ops.sigmoid(self.visible_bias + pull)
+        return self.visible_bias + self.noise**2 * pull
+
+    def sample_visible(self, hidden: Tensor) -> Tensor:
+        mean = self.visible_mean(hidden)
+        if self.visible == "binary":
+            return self._bernoulli(mean)
+        return mean + keras.random.normal(ops.shape(mean), 0, self.noise, mean.dtype, self._random)
+
+    def _bernoulli(self, probabilities: Tensor) -> Tensor:
+        draws = keras.random.uniform(ops.shape(probabilities), seed=self._random)
+        return self._floats(draws < probabilities)
+
+    def gibbs(self, visible: Tensor, steps: int = 1) -> Tensor:
+        """The visible units after `steps` rounds of sampling up and down."""
+        for _ in range(whole_number("steps", steps)):
+            visible = self.sample_visible(self.sample_hidden(visible))
+        return visible
+
+    def reconstruct(self, visible: Tensor) -> Tensor:
+        """Up and down once, by means instead of samples."""
+        return self.visible_mean(self.hidden_probabilities(visible))
+
+    def free_energy(self, visible: Tensor) -> Tensor:
+        """One number for each row: p(v) is proportional to exp(−free energy)."""
+        return self._free_energy(self._floats(visible), self.hidden_input(visible))
+
+    def _free_energy(self, visible: Tensor, hidden_input: Tensor) -> Tensor:
+        if self.visible == "binary":
+            own = -visible * self.visible_bias
+        else:
+            own = ops.square((visible - self.visible_bias) / self.noise) / 2
+        axes = tuple(range(1, len(visible.shape)))
+        return ops.sum(own, axes) - ops.sum(self._log_partitions(hidden_input), axes)
+
+    def contrastive_loss(
+        self, visible: Tensor, sample_weight: Tensor = None, training: bool = True
+    ) -> Tensor:
+        """F(data) − F(samples), whose gradient estimates that of the negative log-likelihood.
+
+        Only `training` uses and moves persistent chains.
+        """
+        visible = ops.stop_gradient(self._floats(visible))
+        hidden_input = self.hidden_input(visible)
+        if self.persistent and training:
+            samples = ops.stop_gradient(self.gibbs(self.particles, self.gibbs_steps))
+            self.particles.assign(samples)
+        else:
+            samples = self.sample_visible(self._sample(hidden_input))
+            if self.gibbs_steps > 1:
+                samples = self.gibbs(samples, self.gibbs_steps - 1)
+        losses = self._free_energy(visible, hidden_input) + self._penalty(hidden_input)
+        losses -= ops.mean(self.free_energy(ops.stop_gradient(samples)))
+        if sample_weight is not None:
+            losses *= ops.ravel(self._floats(sample_weight))
+        return ops.mean(losses)
+
+    def _penalty(self, hidden_input: Tensor) -> Tensor:
+        return 0.0
+
+    def check_range(self, visible: np.ndarray) -> None:
+        """Refuses values that the visible units cannot hold."""
+        low, high = visible.min(), visible.max()
+        if not np.isfinite([low, high]).all():
+            raise InputError(f"The input of {self.name} holds NaN or infinite values.")
+        if self.visible == "binary" and (low < -RANGE_SLACK or high > 1 + RANGE_SLACK):
+            raise InputError(
+                f"The binary units of {self.name} take the range 0 to 1, not {low:g} to {high:g}. "
+                "Scale the data (8-bit pixels by 1/255), or use visible='gaussian'."
+            )
+
+    def base_rates(self, visible: np.ndarray) -> np.ndarray:
+        """The visible biases that fit the data best while the kernel is zero."""
+        mean = visible.reshape(-1, visible.shape[-1]).mean(axis=0, dtype="float64")
+        if self.visible == "gaussian":
+            return mean
+        mean = np.clip(mean, RAREST, 1 - RAREST)
+        return np.log(mean / (1 - mean))
+
+    def __call__(self, inputs: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        if isinstance(inputs, np.ndarray) and inputs.size:  # A traced tensor has no values.
+            self.check_range(inputs)
+        return super().__call__(inputs, *args, **kwargs)
+
+    def get_config(self) -> dict[str, Any]:
+        names = ("visible", "noise", "gibbs_steps", "persistent", "chains", "seed")
+        return super().get_config() | {name: getattr(self, name) for name in names}

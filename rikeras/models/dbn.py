@@ -1,0 +1,178 @@
+"""Deep belief networks: stacks of RBMs, trained one at a time without labels."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from rikeras.arguments import InputError, Tensor, one_of, whole_number
+from rikeras.layers import ConvRBMLayer, RBMLayer
+from rikeras.layers.base_rbm import BaseRBM
+from rikeras.models.baseline import CONV_FILTERS, CONV_SIZE
+from rikeras.models.common import image_input
+
+DBN_UNITS = (500, 500, 2000)  # Salakhutdinov and Hinton (2007).
+LEARNING_RATE = 3e-3
+ROWS_INSPECTED = 1000
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+class DBN(keras.Sequential):
+    """A `Sequential` of one RBM or more, with layers such as `Flatten` between them.
+
+    Compile it with an optimizer and no loss. Labels given to `fit` are ignored.
+    """
+
+    def __init__(self, layers: Any = None, **kwargs: Any) -> None:
+        super().__init__(layers, **kwargs)
+        self._depth: int | None = None  # Of the RBM that is learning.
+        self._error = keras.metrics.Mean(name="reconstruction_error")
+
+    @property
+    def rbms(self) -> list[BaseRBM]:
+        if rbms := [layer for layer in self.layers if isinstance(layer, BaseRBM)]:
+            return rbms
+        raise InputError("A DBN needs an RBMLayer or a ConvRBMLayer.")
+
+    def fit(self, x: Any, *args: Any, **kwargs: Any) -> keras.callbacks.History:
+        """Trains each RBM in turn, from the bottom, for `epochs` epochs; the history joins them."""
+        depths = range(len(self.rbms)) if self._depth is None else [self._depth]
+        if len(depths) > 1 and isinstance(x, Iterator) and "steps_per_epoch" not in kwargs:
+            raise InputError("Each RBM reads the data anew, so a generator needs steps_per_epoch.")
+        logs: dict[str, list[float]] = {}
+        for depth in depths:
+            with self.learning(depth):
+                self._meet(x, self.rbms[depth])
+                history = super().fit(x, *args, **kwargs)
+            for name, values in history.history.items():
+                logs.setdefault(name, []).extend(values)
+        history.history, history.epoch = logs, list(range(len(logs.get("loss", ()))))
+        return history
+
+    @contextlib.contextmanager
+    def learning(self, depth: int) -> Iterator[None]:
+        """Within this, `fit` trains only `rbms[depth]`, with a fresh copy of the optimizer."""
+        if one_of("depth", depth, range(len(self.rbms))) == self._depth:
+            yield
+            return
+        self._assert_compile_called("fit")
+        trainable = {layer: layer.trainable for layer in self.layers}
+        for layer in self.layers:
+            layer.trainable = trainable[layer] and layer is self.rbms[depth]
+        if len(self.rbms) > 1:
+            self._renew_optimizer()
+        self._depth = depth
+        try:
+            yield
+        finally:
+            self._depth = None
+            for layer, was_trainable in trainable.items():
+                layer.trainable = was_trainable
+            if len(self.rbms) > 1:
+                self._renew_optimizer()
+
+    def _renew_optimizer(self) -> None:
+        optimizer = type(self.optimizer).from_config(self.optimizer.get_config())
+        self.compile(optimizer, run_eagerly=self.run_eagerly, jit_compile=self.jit_compile)
+
+    def _meet(self, x: Any, rbm: BaseRBM) -> None:
+        """Checks the range of a few rows, and starts a new RBM's visible biases at their mean."""
+        if hasattr(x, "shape"):
+            rows = x[:: max(1, len(x) // ROWS_INSPECTED)]
+        else:
+            rows = keras.tree.flatten(next(iter(x)))[0]
+        rows = ops.cast(ops.convert_to_tensor(rows), "float32")
+        self(rows[:1])  # Builds the layers, and checks the shape.
+        visible = ops.convert_to_numpy(ops.cast(self.visible_of(rbm, rows), "float32"))
+        rbm.check_range(visible)
+        if rbm.trainable and not ops.any(rbm.visible_bias):
+            rbm.visible_bias.assign(rbm.base_rates(visible))
+
+    def visible_of(self, rbm: BaseRBM, inputs: Tensor) -> Tensor:
+        """What the layers below an RBM make of the inputs."""
+        for layer in self.layers[: self.layers.index(rbm)]:
+            inputs = layer(inputs)
+        return inputs
+
+    def compute_loss(
+        self,
+        x: Any = None,
+        y: Any = None,
+        y_pred: Any = None,
+        sample_weight: Any = None,
+        training: bool = True,
+    ) -> Tensor:
+        rbm = self.rbms[-1 if self._depth is None else self._depth]
+        visible = ops.cast(self.visible_of(rbm, x), rbm.variable_dtype)
+        self._error.update_state(ops.mean(ops.square(rbm.reconstruct(visible) - visible)))
+        return rbm.contrastive_loss(visible, sample_weight, training)
+
+    def reconstruct(self, inputs: Any) -> np.ndarray:
+        """Up through every RBM and down again, by means."""
+        top = self.rbms[-1]
+        return self._descend(top.reconstruct(self.visible_of(top, inputs)), inputs)
+
+    def sample(self, inputs: Any, steps: int = 200) -> np.ndarray:
+        """Runs the top RBM's chains from the inputs, and brings their last state down as means."""
+        top = self.rbms[-1]
+        visible = top.gibbs(self.visible_of(top, inputs), steps)
+        return self._descend(top.visible_mean(top.sample_hidden(visible)), inputs)
+
+    def _descend(self, units: Tensor, inputs: Any) -> np.ndarray:
+        for rbm in reversed(self.rbms[:-1]):
+            visible = self.visible_of(rbm, inputs)
+            units = ops.reshape(units, rbm.compute_output_shape(tuple(visible.shape)))
+            if isinstance(rbm, ConvRBMLayer):
+                units = rbm.pool.unpool(units, rbm.hidden_input(visible))
+            units = rbm.visible_mean(units)
+        return ops.convert_to_numpy(units).reshape(np.shape(inputs))
+
+
+def build_dbn_model(
+    input_shape: Sequence[int] = (28, 28, 1),
+    units: int | Sequence[int] = DBN_UNITS,
+    *,
+    visible: str = "binary",
+    **options: Any,
+) -> DBN:
+    """A compiled stack of `RBMLayer`s, one for each of `units`; one number gives a single RBM.
+
+    `visible` describes the lowest RBM's units. Other `options` go to every RBM.
+    """
+    sizes = np.atleast_1d(units).tolist()
+    rbms = [
+        RBMLayer(size, visible="binary" if depth else visible, name=f"rbm{depth + 1}", **options)
+        for depth, size in enumerate(sizes)
+    ]
+    shape = [whole_number("Each size in input_shape", size) for size in np.atleast_1d(input_shape)]
+    return _compiled([keras.Input(shape), keras.layers.Flatten(), *rbms], "dbn")
+
+
+def build_cdbn_model(
+    input_shape: Sequence[int] = (28, 28, 1), *, visible: str = "binary", **options: Any
+) -> DBN:
+    """A compiled stack of two `ConvRBMLayer`s, shaped like the baseline's convolutions.
+
+    `visible` describes the lower RBM's units. Other `options` go to both.
+    """
+    rbms = [
+        ConvRBMLayer(
+            filters,
+            CONV_SIZE,
+            2,
+            visible="binary" if depth else visible,
+            name=f"conv_rbm{depth + 1}",
+            **options,
+        )
+        for depth, filters in enumerate(CONV_FILTERS)
+    ]
+    return _compiled([image_input(input_shape), *rbms], "cdbn")
+
+
+def _compiled(layers: list[Any], name: str) -> DBN:
+    model = DBN(layers, name=name)
+    model.compile(keras.optimizers.Adam(LEARNING_RATE))
+    return model
