@@ -10,6 +10,7 @@ from rikeras.data.batches import training_batches
 from rikeras.data.scaling import learn_scaling, with_scaling
 from rikeras.training.fitting import fit_model
 from rikeras.training.job import load_data
+from rikeras.training.pretraining import pretrain
 from rikeras.training.recipes import WARMUP_SHARE, build_model
 
 FLAGS = Path(__file__).resolve().parents[1] / "train" / "flags"
@@ -29,9 +30,13 @@ class Job:
     def __init__(self, arguments, *flags):
         flags = (f"--data={arguments.data}", f"--seed={arguments.seed}", *flags)
         self.splits, self.config = load_data(parse_config(flags))
-        self.scaling = learn_scaling(self.splits.train.images)
+        self.scaling = learn_scaling(self.splits.every_image)
         self.model = build_model(self.config, self.splits)
         self.on_pixels = with_scaling(self.model, self.scaling)
+
+    def pretrain(self):
+        """Returns the DBN that the model now starts from."""
+        return pretrain(self.model, self.scaling, self.splits.every_image, self.config)[0]
 
     def fit(self, *callbacks):
         return fit_model(self.model, self.scaling, self.splits, self.config, callbacks)

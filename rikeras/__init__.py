@@ -1,12 +1,22 @@
 """Image models for Keras that give the same answer however the picture is turned."""
 
 from rikeras import layers, losses, models, optimizers
+from rikeras.evaluation.embeddings import embed, most_similar
 from rikeras.evaluation.invariance import check_invariance
 from rikeras.evaluation.likelihood import log_likelihood
 from rikeras.layers import *  # noqa: F403
 from rikeras.models import *  # noqa: F403
 
 __version__ = "0.1.0"
-__all__ = ["check_invariance", "layers", "log_likelihood", "losses", "models", "optimizers"]
+__all__ = [
+    "check_invariance",
+    "embed",
+    "layers",
+    "log_likelihood",
+    "losses",
+    "models",
+    "most_similar",
+    "optimizers",
+]
 __all__ += layers.__all__
 __all__ += models.__all__

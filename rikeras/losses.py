@@ -5,6 +5,8 @@ from keras import ops
 
 from rikeras.arguments import InputError, Tensor
 
+EXCLUDED = -1e36  # A logit. An infinite one would give NaN gradients.
+
 
 def rif_objective(features: Tensor) -> Tensor:
     """Sums the squared distances between all pairs of orientations, over all images.
@@ -49,9 +51,80 @@ def _flows(features: Tensor) -> Tensor:
         raise InputError(
             f"features must have shape (images, orientations, features), not {features.shape}."
         )
-    # Sums of squares overflow in half precision.
+    return _full_precision(features)
+
+
+def _full_precision(features: Tensor) -> Tensor:
+    """Sums of squares overflow in half precision."""
     is_double = keras.backend.standardize_dtype(features.dtype) == "float64"
     return features if is_double else ops.cast(features, "float32")
+
+
+def nca_objective(embeddings: Tensor, labels: Tensor) -> Tensor:
+    """The expected number of points classified correctly, when each copies a neighbour's label.
+
+    A neighbour is chosen in proportion to exp(−squared distance).
+
+    Args:
+        embeddings: (points, features).
+        labels: (points,).
+    """
+    return ops.sum(_nca_scores(embeddings, labels, log=False))
+
+
+def nca_penalty(
+    embeddings: Tensor, labels: Tensor, log: bool = False, sample_weight: Tensor = None
+) -> Tensor:
+    """`-nca_objective / points`. With `log`, each point's chance is replaced by its logarithm.
+
+    A point with no classmate adds nothing.
+    """
+    scores = _nca_scores(embeddings, labels, log)
+    if sample_weight is not None:
+        scores *= ops.ravel(ops.cast(sample_weight, scores.dtype))
+    return -ops.mean(scores)
+
+
+def nca_votes(embeddings: Tensor, labels: Tensor, num_classes: int) -> Tensor:
+    """(points, num_classes): the chance that the neighbour which a point chooses has each label."""
+    choices = ops.softmax(_closeness(embeddings), axis=1)
+    classes = ops.one_hot(ops.cast(ops.ravel(labels), "int32"), num_classes, dtype=choices.dtype)
+    return ops.matmul(choices, classes)
+
+
+def has_partner(labels: Tensor) -> Tensor:
+    """Whether another point has each point's label."""
+    return ops.any(_classmates(labels), axis=1)
+
+
+def _nca_scores(embeddings: Tensor, labels: Tensor, log: bool) -> Tensor:
+    logits, labels = _closeness(embeddings), ops.convert_to_tensor(labels)
+    counts = {logits.shape[0], labels.shape[0] if labels.shape else 0} - {None}
+    if len(counts) > 1 or tuple(labels.shape[1:]) not in ((), (1,), (None,)):
+        raise InputError(f"labels must have shape ({logits.shape[0]},), not {labels.shape}.")
+    right = ops.logsumexp(ops.where(_classmates(labels), logits, EXCLUDED), axis=1)
+    scores = right - ops.logsumexp(logits, axis=1)
+    return ops.where(has_partner(labels), scores if log else ops.exp(scores), 0.0)
+
+
+def _closeness(embeddings: Tensor) -> Tensor:
+    """Minus the squared distances, plus a constant in each row. No point is close to itself."""
+    points = _full_precision(ops.convert_to_tensor(embeddings))
+    if len(points.shape) != 2:
+        raise InputError(f"embeddings must have shape (points, features), not {points.shape}.")
+    points -= ops.mean(points, axis=0)  # Far from the origin, squares swamp their differences.
+    logits = 2 * ops.matmul(points, ops.transpose(points)) - ops.sum(ops.square(points), axis=1)
+    return ops.where(_others(points), logits, EXCLUDED)
+
+
+def _classmates(labels: Tensor) -> Tensor:
+    labels = ops.ravel(labels)
+    return ops.logical_and(ops.equal(labels[:, None], labels), _others(labels))
+
+
+def _others(rows: Tensor) -> Tensor:
+    numbers = ops.arange(ops.shape(rows)[0])
+    return ops.not_equal(numbers[:, None], numbers)
 
 
 @keras.saving.register_keras_serializable(package="rikeras")

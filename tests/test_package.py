@@ -5,7 +5,7 @@ import zipfile
 from tests.support import ROOT, run_python
 
 # Each may import only those before it.
-ORDER = """arguments geometry turning losses optimizers layers models
+ORDER = """arguments sampling geometry turning losses optimizers layers models
            data evaluation serving training cli"""
 
 WITHOUT_TENSORFLOW = """

@@ -1,10 +1,12 @@
 """`tf.data` pipelines whose every batch depends only on the seed and the step."""
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from rikeras.data.augmentation import Augmentation
 from rikeras.data.parts import Part
+from rikeras.sampling import paired_rows
 
 
 def training_batches(
@@ -14,15 +16,23 @@ def training_batches(
     augmentation: Augmentation,
     seed: int,
     first_step: int = 0,
+    paired: bool = False,
 ) -> tf.data.Dataset:
-    """Endless full batches, reshuffled for each pass over the part."""
+    """Endless full batches, reshuffled for each pass; if `paired`, with classmates side by side."""
     images, labels = tf.constant(part.images), tf.constant(part.labels)
 
     def seed_for(stream: int, number: tf.Tensor) -> tf.Tensor:
         return tf.stack([tf.constant(2 * seed + stream, tf.int64), number])
 
+    def in_pairs(number: int) -> np.ndarray:
+        return paired_rows(part.labels, np.random.default_rng([seed, number])).astype(np.int32)
+
     def one_pass(number: tf.Tensor) -> tf.data.Dataset:
-        order = tf.random.experimental.stateless_shuffle(tf.range(len(part)), seed_for(0, number))
+        if paired:
+            order = tf.ensure_shape(tf.numpy_function(in_pairs, [number], tf.int32), [None])
+        else:
+            rows = tf.range(len(part))
+            order = tf.random.experimental.stateless_shuffle(rows, seed_for(0, number))
         return tf.data.Dataset.from_tensor_slices(order)
 
     def load(step: tf.Tensor, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -2,14 +2,14 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from rikeras.arguments import InputError
 from rikeras.data.images import SUFFIXES, read_image
-from rikeras.data.parts import Part, checked_part
+from rikeras.data.parts import Part, checked_images, checked_part
 
 PART_WORDS = {
     "train": {"train", "training"},
@@ -66,8 +66,19 @@ def _read_classes(root: Path) -> Part:
         )
     for name in sorted({folder.name for folder in _subfolders(root)} - set(labels.values())):
         logging.getLogger(__name__).warning("%s holds no image, so it is left out.", root / name)
+    return checked_part(_read_files(labels), np.array(list(labels.values())), str(root), str(root))
+
+
+def read_loose_images(root: Path) -> np.ndarray:
+    """Every image under a folder, at any depth."""
+    if not (paths := list(_image_files(root))):
+        raise InputError(f"{root} holds no {', '.join(SUFFIXES)} file.")
+    return checked_images(_read_files(paths), str(root))
+
+
+def _read_files(paths: Iterable[Path]) -> np.ndarray:
     images, problems = {}, []
-    for path in labels:
+    for path in paths:
         try:
             images[path] = read_image(path)
         except InputError as error:
@@ -75,7 +86,7 @@ def _read_classes(root: Path) -> Part:
     if problems:
         named = " ".join(problems[:MAX_FILES_NAMED])
         raise InputError(f"{len(problems)} of the images cannot be used. {named}")
-    return checked_part(_stack(images), np.array(list(labels.values())), str(root), str(root))
+    return _stack(images)
 
 
 def _stack(images: dict[Path, np.ndarray]) -> np.ndarray:

@@ -29,7 +29,7 @@ class Part:
 
 def checked_part(images: np.ndarray, labels: np.ndarray, x_name: str, y_name: str) -> Part:
     """Accepts the usual spellings of images and labels, and names the array that is wrong."""
-    part = Part(_checked_images(images, x_name), _checked_labels(labels, y_name))
+    part = Part(checked_images(images, x_name), _checked_labels(labels, y_name))
     if len(part.images) != len(part.labels):
         raise InputError(
             f"{x_name} has {len(part.images)} images but {y_name} has {len(part.labels)} labels."
@@ -37,7 +37,7 @@ def checked_part(images: np.ndarray, labels: np.ndarray, x_name: str, y_name: st
     return part
 
 
-def _checked_images(images: np.ndarray, name: str) -> np.ndarray:
+def checked_images(images: np.ndarray, name: str) -> np.ndarray:
     if images.ndim not in (3, 4) or images.size == 0:
         raise InputError(
             f"{name} must have shape (count, height, width) or (count, height, width, channels), "

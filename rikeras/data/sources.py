@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from rikeras.arguments import InputError
-from rikeras.data.folders import read_folders
-from rikeras.data.parts import Part, checked_part
+from rikeras.data.folders import read_folders, read_loose_images
+from rikeras.data.parts import Part, checked_images, checked_part
 
 SAMPLE = "sample"
 TFDS_PREFIX = "tfds:"
@@ -32,6 +32,18 @@ def read_source(source: str, tfds_dir: str | None = None) -> dict[str, Part]:
     return read_folders(path) if path.is_dir() else _read_npz(path)
 
 
+def read_unlabelled(source: str) -> np.ndarray:
+    """The images under a folder, or an .npz file's `x_train` or only array."""
+    path = Path(source)
+    if not path.exists():
+        raise InputError(f"{source} does not exist; give a folder of images or an .npz file.")
+    if path.is_dir():
+        return read_loose_images(path)
+    with _open_npz(path) as file:
+        name = file.files[0] if len(file.files) == 1 else "x_train"
+        return checked_images(_array(file, name, path), f"{name} in {path}")
+
+
 def _read_sample() -> dict[str, Part]:
     with (resources.files("rikeras.data") / "sample.npz").open("rb") as file:
         arrays = np.load(file)
@@ -39,27 +51,30 @@ def _read_sample() -> dict[str, Part]:
 
 
 def _read_npz(path: Path) -> dict[str, Part]:
+    with _open_npz(path) as file:
+        names = {part: (f"x_{part}", f"y_{part}") for part in ("train", "test")}
+        return {
+            part: checked_part(_array(file, x, path), _array(file, y, path), x, y)
+            for part, (x, y) in names.items()
+        }
+
+
+def _open_npz(path: Path) -> np.lib.npyio.NpzFile:
     if not zipfile.is_zipfile(path):
         raise InputError(f"{path} is not a whole .npz file, such as np.savez writes.")
-    with np.load(path) as file:
+    return np.load(path)
 
-        def array(name: str) -> np.ndarray:
-            keys = [name] if name in file else [key for key in file if key.lower() == name]
-            if len(keys) != 1:
-                raise InputError(
-                    f"{path} needs one array named {name}, but holds: {', '.join(file)}."
-                )
-            try:
-                return np.asarray(file[keys[0]])
-            except (ValueError, zipfile.BadZipFile, zlib.error) as error:
-                raise InputError(
-                    f"{name} in {path} is damaged, or is not a plain array of one shape ({error})."
-                ) from error
 
-        return {
-            part: checked_part(array(f"x_{part}"), array(f"y_{part}"), f"x_{part}", f"y_{part}")
-            for part in ("train", "test")
-        }
+def _array(file: np.lib.npyio.NpzFile, name: str, path: Path) -> np.ndarray:
+    keys = [name] if name in file else [key for key in file if key.lower() == name]
+    if len(keys) != 1:
+        raise InputError(f"{path} needs one array named {name}, but holds: {', '.join(file)}.")
+    try:
+        return np.asarray(file[keys[0]])
+    except (ValueError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(
+            f"{name} in {path} is damaged, or is not a plain array of one shape ({error})."
+        ) from error
 
 
 def _read_tfds(name: str, data_dir: str | None) -> dict[str, Part]:

@@ -6,16 +6,26 @@ import numpy as np
 
 from rikeras.arguments import InputError
 from rikeras.data.parts import Part
+from rikeras.sampling import balanced_rows
 
 
 @dataclasses.dataclass(frozen=True)
 class Splits:
-    """Three disjoint parts whose labels index `class_names`. Validation may be empty."""
+    """Three disjoint parts whose labels index `class_names`. Validation may be empty.
+
+    `unlabelled` holds the images for pretraining, if there is to be any.
+    """
 
     train: Part
     validation: Part
     test: Part
     class_names: list[str]
+    unlabelled: np.ndarray | None = None
+
+    @property
+    def every_image(self) -> np.ndarray:
+        """Those that training reads, with labels or without."""
+        return self.train.images if self.unlabelled is None else self.unlabelled
 
 
 def hold_out(part: Part, fraction: float, seed: int) -> tuple[Part, Part]:
@@ -48,9 +58,7 @@ def make_splits(
                 f"The {name} images have shape {part.images.shape[1:]}, but the training images "
                 f"have {train.images.shape[1:]}."
             )
-    peaks = {name: float(part.images.max()) for name, part in parts.items()}
-    if 0 < min(peaks.values()) <= 1 and max(peaks.values()) > 100:
-        raise InputError(f"The parts are scaled differently; their brightest pixels are {peaks}.")
+    _require_one_scale({name: part.images for name, part in parts.items()})
     if test is None:
         train, test = hold_out(train, test_fraction, seed)
         if not test:
@@ -58,6 +66,39 @@ def make_splits(
     if validation is None:
         train, validation = hold_out(train, validation_fraction, seed)
     return Splits(train, validation, test, class_names)
+
+
+def with_few_labels(splits: Splits, count: int, seed: int) -> Splits:
+    """Keeps `count` training images, shared equally among the classes."""
+    if not len(splits.class_names) <= count <= len(splits.train):
+        raise InputError(
+            f"The number of labels must be from {len(splits.class_names)}, one for each class, to "
+            f"{len(splits.train)}, the training images, not {count}."
+        )
+    rows = balanced_rows(splits.train.labels, count, np.random.default_rng(seed))
+    return dataclasses.replace(splits, train=splits.train.select(rows))
+
+
+def with_unlabelled(splits: Splits, more: np.ndarray | None = None) -> Splits:
+    """Gathers the images for pretraining: all but the test part's, and any `more`."""
+    own = splits.train.images
+    images = [own, splits.validation.images]
+    if more is not None:
+        fits = more.shape[1:] in (own.shape[1:], (*own.shape[1:3], 1))
+        if not fits or more.dtype != own.dtype:
+            raise InputError(
+                f"The unlabelled images are {more.shape[1:]} {more.dtype}, but the training images "
+                f"are {own.shape[1:]} {own.dtype}."
+            )
+        _require_one_scale({"train": own, "unlabelled": more})
+        images.append(np.broadcast_to(more, (len(more), *own.shape[1:])))
+    return dataclasses.replace(splits, unlabelled=np.concatenate(images))
+
+
+def _require_one_scale(images: dict[str, np.ndarray]) -> None:
+    peaks = {name: float(pixels.max()) for name, pixels in images.items()}
+    if 0 < min(peaks.values()) <= 1 and max(peaks.values()) > 100:
+        raise InputError(f"The parts are scaled differently; their brightest pixels are {peaks}.")
 
 
 def _number_classes(parts: dict[str, Part], merge_6_9: bool) -> tuple[dict[str, Part], list[str]]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
@@ -19,6 +20,7 @@ ACCURACY_CURVES = {
     "val_accuracy_rotated": "validation, turned",
 }
 MAX_FILTERS_SHOWN = 16
+MAX_CLASSES_NAMED, MAX_NAME_LENGTH = 20, 30
 
 
 def polar_accuracy(by_angle: Mapping[str, float]) -> Figure:
@@ -44,7 +46,9 @@ def training_curves(history: Sequence[Mapping[str, float]]) -> Figure:
             repeats_phase1 = key == "loss" and "phase1_loss" in history[0]
             if any(values) and not repeats_phase1:
                 axes.plot(range(1, len(values) + 1), values, marker=".", label=label)
-        axes.set(title=title, xlabel="Epoch", yscale="log" if title == "Loss" else "linear")
+        is_positive = all(epoch.get("loss", 0) >= 0 for epoch in history)  # NCA's may not be.
+        scale = "log" if title == "Loss" and is_positive else "linear"
+        axes.set(title=title, xlabel="Epoch", yscale=scale)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.grid(alpha=0.3)
         if axes.lines:
@@ -66,4 +70,44 @@ def turned_filters(kernels: np.ndarray) -> Figure:
     axes.set_xticks(centres[:filters], [str(number + 1) for number in range(filters)])
     axes.set_yticks(centres[:rotations], [f"{r * 360 / rotations:.4g}°" for r in range(rotations)])
     axes.tick_params(length=0)
+    return figure
+
+
+def tiles(images: np.ndarray, columns: int, signed: bool = False) -> Figure:
+    """A sheet of (count, height, width, channels): from 0 to 1, or `signed` as red and blue."""
+    if signed or images.shape[-1] != 3:
+        images = images.mean(axis=-1)
+    if signed:
+        images = images / (np.abs(images).max(axis=(1, 2), keepdims=True) + 1e-12) / 2 + 0.5
+    if images.ndim == 3:
+        images = colormaps["coolwarm" if signed else "gray"](images)[..., :3]
+    margins = [(0, -len(images) % columns), (0, 1), (0, 1), (0, 0)]
+    framed = np.pad(images.clip(0, 1), margins, constant_values=1)
+    rows = framed.reshape(-1, columns, *framed.shape[1:]).transpose(0, 2, 1, 3, 4)
+    sheet = rows.reshape(-1, columns * framed.shape[2], 3)
+    width = min(8, columns * 0.7)
+    figure = Figure(figsize=(width, min(12, max(0.3, width * sheet.shape[0] / sheet.shape[1]))))
+    axes = figure.add_axes((0, 0, 1, 1), frameon=False, xticks=[], yticks=[])
+    axes.imshow(sheet, interpolation="nearest")
+    return figure
+
+
+def embedding_map(
+    views: Mapping[str, np.ndarray], labels: np.ndarray, names: Sequence[str]
+) -> Figure:
+    """One panel for each view's (count, 2) points, coloured by class."""
+    figure = Figure(figsize=(9, 4.6), layout="constrained")
+    panels = figure.subplots(1, len(views), sharex=True, sharey=True)
+    palette = colormaps["tab10" if len(names) <= 10 else "tab20"]
+    for axes, (title, points) in zip(panels, views.items(), strict=True):
+        axes.set(title=title, xticks=[], yticks=[])
+        marks = [
+            axes.scatter(*points[labels == label].T, s=10, color=palette(label % palette.N))
+            for label in range(len(names))
+        ]
+    if len(names) <= MAX_CLASSES_NAMED:
+        short = [name[:MAX_NAME_LENGTH] for name in names]
+        legend = figure.legend(marks, short, loc="outside right upper", markerscale=2)
+        for text in legend.get_texts():
+            text.set_parse_math(False)  # A name may hold dollar signs.
     return figure

@@ -4,6 +4,8 @@ from rikeras.layers.conv_rbm import ConvRBMLayer
 from rikeras.layers.flows import FlattenFlows, TurnBack
 from rikeras.layers.group_conv import GroupConv2D
 from rikeras.layers.maxout import Maxout
+from rikeras.layers.nca_regularizer import NCARegularizer
+from rikeras.layers.neighbours import NearestNeighbours
 from rikeras.layers.pooling import Downsample2D, SpatialMean
 from rikeras.layers.prob_max_pool import ProbMaxPool
 from rikeras.layers.rbm import RBMLayer
@@ -17,6 +19,8 @@ __all__ = [
     "FlattenFlows",
     "GroupConv2D",
     "Maxout",
+    "NCARegularizer",
+    "NearestNeighbours",
     "ProbMaxPool",
     "RBMLayer",
     "RIFRegularizer",

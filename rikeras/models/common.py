@@ -44,6 +44,13 @@ def compile_classifier(
     return model
 
 
+def without_layer(model: keras.Model, layer: keras.Layer) -> keras.Model:
+    """A plain model that shares every other layer, and passes over this one."""
+    return keras.models.clone_model(
+        model, clone_function=lambda each: keras.layers.Identity() if each is layer else each
+    )
+
+
 def require_quarter_turns(rotations: int) -> None:
     if whole_number("rotations", rotations) % 4:
         raise InputError(f"rotations must be a multiple of 4, such as 8, not {rotations}.")

@@ -9,17 +9,16 @@ import keras
 from keras import ops
 
 from rikeras.arguments import Tensor, number, one_of, whole_number
-from rikeras.geometry.filters import filter_bases
 from rikeras.losses import rif_penalty
 from rikeras.models.baseline import baseline_graph
 from rikeras.models.common import compile_classifier
 from rikeras.models.phases import PhaseClock
+from rikeras.models.turned_path import TurnedPath
 from rikeras.turning import turn_images
 
 OBJECTIVES = ("aligned", "literal", "none")
 PROCEDURES = ("I", "II")
 METHODS = ("bilinear", "ring", "spread")
-BATCH_PARTS = 8
 TRAINING_LOSSES = ("phase1_loss", "phase2_loss", "rif_loss")
 
 
@@ -67,7 +66,8 @@ class RIFModel(keras.Model):
     def __init__(self, inputs: Any, outputs: Any, settings: RIFSettings, **kwargs: Any) -> None:
         super().__init__(inputs, outputs, **kwargs)
         self.settings = settings
-        self._bases = filter_bases(settings.method, 5, settings.rotations).astype("float32")
+        aligned = settings.objective == "aligned"
+        self._turned = TurnedPath(self, settings.method, settings.rotations, aligned)
         self._clock = PhaseClock(settings.phase2_share)
         self._seed = keras.random.SeedGenerator()
         self._phase1_loss = keras.metrics.Mean(name="phase1_loss")
@@ -113,7 +113,7 @@ class RIFModel(keras.Model):
         with tf.GradientTape() as tape:
             maps = [self._apply(images, "conv1", "conv2")]
             if self.settings.objective != "none":
-                maps.append(self._turned_path(images))
+                maps.append(self._turned.at_random(images, self._seed))
             # Both paths share one product with FC2's large kernel.
             features = self._apply(ops.concatenate(maps), "pool2", "fc2")
             flows = ops.split(features, len(maps))
@@ -139,7 +139,9 @@ class RIFModel(keras.Model):
 
         count = ops.shape(images)[0]
         orientations = keras.random.randint((count,), 0, self.settings.rotations, seed=self._seed)
-        turned = turn_images(images, self._degrees(orientations))
+        turned = turn_images(
+            images, ops.cast(orientations, "float32") * (360 / self.settings.rotations)
+        )
         features = self._apply(turned, "conv1", "fc2")
         with tf.GradientTape() as tape:
             loss = self.compute_loss(turned, labels, self._apply(features, "nca1"), weights)
@@ -147,41 +149,9 @@ class RIFModel(keras.Model):
             self.phase2_optimizer.apply(tape.gradient(loss, head), head)
         self._phase2_loss.update_state(loss, sample_weight=count)
 
-    def _turned_path(self, images: Tensor) -> Tensor:
-        """Gives each image one angle, which estimates the sum over all of them far more cheaply.
-
-        Parts of the batch get different angles: one angle for all makes the steps noisy.
-        """
-        orientations = keras.random.shuffle(ops.arange(1, self.settings.rotations), seed=self._seed)
-        count = ops.shape(images)[0]
-        # Repeats make the parts equal, and never empty, which oneDNN's convolution rejects.
-        rows = ops.arange(count + -count % BATCH_PARTS, dtype="int32") % count
-        maps = [
-            self.turned_maps(part, orientations[number % (self.settings.rotations - 1)])
-            for number, part in enumerate(ops.split(ops.take(images, rows, axis=0), BATCH_PARTS))
-        ]
-        return ops.concatenate(maps)[:count]
-
     def turned_maps(self, images: Tensor, orientation: Any) -> Tensor:
         """The last convolution's map with every filter turned; if aligned, turned back."""
-        basis = ops.take(self._bases, orientation, axis=0)
-
-        def convolve(name: str, maps: Tensor) -> Tensor:
-            layer = self.get_layer(name)
-            kernel = ops.tensordot(
-                basis, ops.reshape(layer.kernel, (25, *layer.kernel.shape[2:])), 1
-            )
-            maps = layer.convolution_op(*(ops.cast(x, layer.compute_dtype) for x in (maps, kernel)))
-            return layer.activation(maps + ops.cast(layer.bias, maps.dtype))
-
-        maps = convolve("conv2", self.get_layer("pool1")(convolve("conv1", images)))
-        if self.settings.objective != "aligned":
-            return maps
-        # Before the last pooling, where the finer grid loses less to interpolation.
-        return turn_images(maps, -self._degrees(orientation))
-
-    def _degrees(self, orientations: Any) -> Tensor:
-        return ops.cast(orientations, "float32") * (360 / self.settings.rotations)
+        return self._turned.at(images, orientation)
 
     def _span(self, first: str, last: str = "probabilities") -> list[keras.Layer]:
         names = [layer.name for layer in self.layers]

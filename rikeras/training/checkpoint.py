@@ -21,8 +21,9 @@ class Checkpoint:
     def __init__(self, path: Path, model: keras.Model, splits: Splits) -> None:
         self._path, self._model = path, model
         digest = hashlib.sha256(json.dumps(splits.class_names).encode())
-        for array in (splits.train.images, splits.train.labels):
-            digest.update(np.ascontiguousarray(array).data)
+        for array in (splits.train.images, splits.train.labels, splits.unlabelled):
+            if array is not None:
+                digest.update(np.ascontiguousarray(array).data)
         self._data = digest.hexdigest()
 
     def _variables(self) -> list[keras.Variable]:

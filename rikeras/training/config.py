@@ -8,21 +8,28 @@ from typing import Any
 from rikeras.arguments import InputError, number, one_of, whole_number
 from rikeras.data.augmentation import TURNS, Augmentation
 from rikeras.data.sources import SAMPLE
+from rikeras.layers.base_rbm import VISIBLE_UNITS
+from rikeras.models import encoders, nca
 from rikeras.models.invariant import WIDTHS
 from rikeras.models.rif import METHODS, OBJECTIVES, PROCEDURES, RIFSettings
 from rikeras.turning import FILLS
 
-MODELS = ("invariant", "gao_ji", "dieleman", "rif", "baseline")
-# The starts of the names of fields that only some models read.
-READ_BY = {
-    ("rotations",): ("invariant", "gao_ji", "dieleman"),
-    ("reflections", "width", "stages", "kernel_size", "centred"): ("invariant",),
-    ("rif_",): ("rif",),
+MODELS = ("invariant", "gao_ji", "dieleman", "rif", "baseline", "nca")
+# Fields that only some runs read: the starts of their names, and the settings that read them.
+_INVARIANT = {"model": ("invariant",), "nca_network": ("invariant",)}
+READ_BY: dict[tuple[str, ...], dict[str, tuple[str, ...]]] = {
+    ("rotations",): _INVARIANT | {"model": ("invariant", "gao_ji", "dieleman")},
+    ("reflections", "width", "stages", "kernel_size", "centred"): _INVARIANT,
+    ("rif_",): {"model": ("rif",)},
+    ("nca_",): {"model": ("nca",)},
+    ("pretrain_", "unlabelled"): {"pretrain": ("cdbn", "dbn")},
 }
+# The networks whose first layers each kind of pretraining fits.
+PRETRAINS = {"cdbn": ("baseline", "rif"), "dbn": ("dbn",)}
 
 
-def _readers(name: str) -> tuple[str, ...]:
-    return next((models for names, models in READ_BY.items() if name.startswith(names)), MODELS)
+def _readers(name: str) -> dict[str, tuple[str, ...]]:
+    return next((by for names, by in READ_BY.items() if name.startswith(names)), {"model": MODELS})
 
 
 def _one_line(name: str, value: Any) -> None:
@@ -61,6 +68,7 @@ class TrainConfig:
     merge_6_9: bool | None = _option(None, "Label nines as 6. On for the sample, off otherwise.")
     validation_fraction: float = _option(0.1, "Share of training images held out.", _fraction)
     test_fraction: float = _option(0.2, "Share held out if the source has no test part.", _fraction)
+    labels: int | None = _option(None, "Keep only this many training labels.", whole_number)
 
     model: str = _choice("invariant", "The network to train.", MODELS)
     epochs: int | None = _option(None, "Epochs. By default, more for less data.", whole_number)
@@ -106,6 +114,28 @@ class TrainConfig:
     )
     rif_method: str = _choice(RIFSettings.method, "How RIF turns a filter.", METHODS)
 
+    nca_network: str = _choice("baseline", "The network below the embedding.", encoders.NETWORKS)
+    nca_embedding_size: int = _option(
+        encoders.EMBEDDING_SIZE, "Numbers in an embedding.", whole_number
+    )
+    nca_activation: str = _choice("linear", "The embedding's activation.", encoders.ACTIVATIONS)
+    nca_objective: str = _choice(nca.NCASettings.objective, "NCA's objective.", nca.OBJECTIVES)
+    nca_cross_entropy: float = _option(0.0, "The weight of cross-entropy beside NCA.", number)
+    nca_rif: float = _option(0.0, "The weight of RIF's objective beside NCA.", number)
+    nca_neighbours: int = _option(nca.NCASettings.neighbours, "How many vote.", whole_number)
+    nca_bank_size: int = _option(
+        nca.NCASettings.bank_size, "Most training images that can vote.", whole_number
+    )
+
+    pretrain: str | None = _choice(None, "First trains RBMs on the images alone.", PRETRAINS)
+    unlabelled: str | None = _option(None, "More images for that: a folder or .npz.", _one_line)
+    pretrain_epochs: int | None = _option(None, "Epochs for each RBM.", whole_number)
+    pretrain_batch_size: int = _option(64, "Images a batch.", whole_number)
+    pretrain_learning_rate: float = _option(4e-3, "The cosine's highest rate.", _positive)
+    pretrain_visible: str = _choice("binary", "The units that model pixels.", VISIBLE_UNITS)
+    pretrain_gibbs_steps: int = _option(1, "The k of CD-k.", whole_number)
+    pretrain_persistent: bool = _option(False, "Keep the chains between updates.")
+
     fill: str = _choice("nearest", "What fills a turned test image's corners.", FILLS)
     turned_test_images: int = _option(
         10_000, "Most test images scored at each angle.", whole_number
@@ -118,12 +148,25 @@ class TrainConfig:
             value, check = getattr(self, field.name), field.metadata["check"]
             if check and not (value is None and field.default is None):
                 check(f"--{field.name}", value)
-            if value != field.default and self.model not in (readers := _readers(field.name)):
-                raise InputError(
-                    f"--{field.name} is for --model={' or '.join(readers)}, not {self.model}."
-                )
+            if value != field.default and not self.reads(field.name):
+                readers = _readers(field.name)
+                wanted = (f"--{name}={' or '.join(values)}" for name, values in readers.items())
+                instead = "" if "pretrain" in readers else f", not {self.network}"
+                raise InputError(f"--{field.name} is for {', or '.join(wanted)}{instead}.")
+        if self.pretrain and self.network not in PRETRAINS[self.pretrain]:
+            raise InputError(
+                f"--pretrain={self.pretrain} does not fit the {self.network} network: cdbn is for "
+                "baseline, rif and nca on the baseline, and dbn is for --nca_network=dbn."
+            )
         if self.rif_method == "ring":
             one_of("With --rif_method=ring, --rif_rotations", self.rif_rotations, (2, 4, 8))
+
+    def reads(self, field: str) -> bool:
+        return any(getattr(self, name) in values for name, values in _readers(field).items())
+
+    @property
+    def network(self) -> str:
+        return self.nca_network if self.model == "nca" else self.model
 
     def with_prefix(self, prefix: str) -> dict[str, Any]:
         """The fields that start with `prefix`, without it."""
@@ -139,6 +182,6 @@ class TrainConfig:
         return "".join(
             f"--{name}={str(value).lower() if isinstance(value, bool) else value}\n"
             for name, value in dataclasses.asdict(self).items()
-            if value is not None and self.model in _readers(name)
+            if value is not None and self.reads(name)
             if name not in ("output_dir", "export_dir")
         )

@@ -8,23 +8,27 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 
-from rikeras.arguments import InputError
+from rikeras.data.augmentation import Augmentation
 from rikeras.data.batches import ordered_batches, training_batches
+from rikeras.data.parts import Part
 from rikeras.data.scaling import with_scaling
 from rikeras.data.splits import Splits
 from rikeras.evaluation.angles import BATCH_SIZE, accuracy_at_random_eighths
+from rikeras.sampling import balanced_rows
 from rikeras.training.checkpoint import Checkpoint, History
 from rikeras.training.config import TrainConfig
 from rikeras.training.recipes import steps_per_epoch
+from rikeras.training.run_folder import Diverged
 
 
 class EpochLog(keras.callbacks.Callback):
     """Keeps each epoch's logs and duration, saves the checkpoint, and stops a diverged run."""
 
-    def __init__(self, checkpoint: Checkpoint | None) -> None:
+    def __init__(self, checkpoint: Checkpoint | None, rate_flag: str = "--learning_rate") -> None:
         super().__init__()
-        self._checkpoint = checkpoint
+        self._checkpoint, self._rate_flag = checkpoint, rate_flag
         self.history = checkpoint.restore() if checkpoint else []
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
@@ -32,7 +36,7 @@ class EpochLog(keras.callbacks.Callback):
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         if not all(map(math.isfinite, logs.values())):
-            raise InputError(f"The loss diverged in epoch {epoch + 1}; lower --learning_rate.")
+            raise Diverged(f"The loss diverged in epoch {epoch + 1}; lower {self._rate_flag}.")
         self.history.append({**logs, "seconds": time.perf_counter() - self._start})
         if self._checkpoint:
             self._checkpoint.save(self.history)
@@ -50,7 +54,7 @@ def fit_model(
     assert config.batch_size
     validation, log = splits.validation, EpochLog(checkpoint)
     done, steps = len(log.history), steps_per_epoch(config, splits)
-    on_pixels = with_scaling(model, scaling)
+    on_pixels, is_nca = with_scaling(model, scaling), config.model == "nca"
 
     def score_turned(epoch: int, logs: dict[str, float]) -> None:
         if validation:
@@ -68,6 +72,7 @@ def fit_model(
                 config.augmentation,
                 config.seed,
                 done * steps,
+                paired=is_nca,
             ),
             epochs=config.epochs,
             initial_epoch=done,
@@ -83,5 +88,17 @@ def fit_model(
             ],
             shuffle=False,
             verbose=1 if sys.stderr.isatty() else 2,
+            **{"bank": _bank(splits.train, scaling, config)} if is_nca else {},
         )
     return log.history
+
+
+def _bank(part: Part, scaling: keras.Layer, config: TrainConfig) -> Any:
+    """The images that will vote: turned as in training, since a class may gather by angle."""
+    rng = np.random.default_rng(config.seed)
+    part = part.select(balanced_rows(part.labels, config.nca_bank_size, rng))
+    turn = Augmentation(config.augmentation.turns, config.augment_mirror)
+    return (
+        (turn(images, (config.seed, number)), labels)
+        for number, (images, labels) in enumerate(ordered_batches(part, scaling, BATCH_SIZE))
+    )

@@ -9,18 +9,22 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 
+from rikeras.arguments import InputError
 from rikeras.data.scaling import learn_scaling, with_scaling
-from rikeras.data.sources import SAMPLE, is_path, read_source
-from rikeras.data.splits import Splits, make_splits
+from rikeras.data.sources import SAMPLE, is_path, read_source, read_unlabelled
+from rikeras.data.splits import Splits, make_splits, with_few_labels, with_unlabelled
 from rikeras.evaluation.angles import score_by_angle
 from rikeras.evaluation.invariance import check_invariance
+from rikeras.evaluation.pictures import Picture, embedding_picture, pretraining_pictures
 from rikeras.evaluation.report import first_filters, render_report
 from rikeras.serving import export_model
 from rikeras.training import run_folder
 from rikeras.training.checkpoint import Checkpoint, History
 from rikeras.training.config import TrainConfig
 from rikeras.training.fitting import fit_model
+from rikeras.training.pretraining import pretrain
 from rikeras.training.recipes import build_model, with_defaults
 
 IMAGES_CHECKED = 32
@@ -36,14 +40,22 @@ def load_data(config: TrainConfig) -> tuple[Splits, TrainConfig]:
         test_fraction=config.test_fraction,
         merge_6_9=merge_6_9,
     )
+    if config.pretrain:
+        more = read_unlabelled(config.unlabelled) if config.unlabelled else None
+        splits = with_unlabelled(splits, more)
+    if config.labels:
+        splits = with_few_labels(splits, config.labels, config.seed)
+    if config.model == "nca" and np.bincount(splits.train.labels).max() < 2:
+        raise InputError("NCA learns from same-class pairs, but no class has two training images.")
     # Absolute paths let flags.txt repeat the run from any folder.
     config = dataclasses.replace(
         config,
         merge_6_9=merge_6_9,
         data=os.path.abspath(config.data) if is_path(config.data) else config.data,
         tfds_dir=config.tfds_dir and os.path.abspath(config.tfds_dir),
+        unlabelled=config.unlabelled and os.path.abspath(config.unlabelled),
     )
-    return splits, with_defaults(config, splits.train)
+    return splits, with_defaults(config, splits.train, len(splits.every_image))
 
 
 def train(config: TrainConfig) -> Path:
@@ -54,7 +66,7 @@ def train(config: TrainConfig) -> Path:
     """
     run_folder.require_writable("--export_dir", Path(config.export_dir))
     splits, config = load_data(config)
-    scaling = learn_scaling(splits.train.images)
+    scaling = learn_scaling(splits.every_image)
     model = build_model(config, splits)
     with run_folder.claim_run_folder(config) as folder:
         checkpoint = Checkpoint(folder / run_folder.CHECKPOINT, model, splits)
@@ -63,19 +75,53 @@ def train(config: TrainConfig) -> Path:
             f"{len(splits.class_names)} classes, into {folder}\n"
             f"Classes: {textwrap.shorten(', '.join(splits.class_names), 400)}"
         )
+        pictures, figures = _pretrain(folder, model, scaling, splits, config)
         history = fit_model(model, scaling, splits, config, checkpoint=checkpoint)
-        _finish(folder, with_scaling(model, scaling), splits, config, history)
+        model = with_scaling(model, scaling)
+        model.save(folder / run_folder.MODEL)
+        _say(f"Testing on {len(splits.test):,} images")
+        _finish(
+            folder,
+            model,
+            splits,
+            config,
+            _measure(model, splits, config, history) | figures,
+            pictures,
+        )
     return folder
 
 
+def _pretrain(
+    folder: Path, model: keras.Model, scaling: keras.Layer, splits: Splits, config: TrainConfig
+) -> tuple[list[Picture], dict[str, Any]]:
+    """Returns what pretraining adds to the report and to metrics.json."""
+    if not config.pretrain:
+        return [], {}
+
+    def checkpoint(depth: int, dbn: keras.Model) -> Checkpoint:
+        return Checkpoint(folder / run_folder.PRETRAINING_CHECKPOINT.format(depth + 1), dbn, splits)
+
+    dbn, history = pretrain(model, scaling, splits.every_image, config, checkpoint)
+    figures = {
+        "images": len(splits.every_image),
+        "seconds": sum(epoch["seconds"] for epoch in history),
+        "history": history,
+    }
+    return pretraining_pictures(dbn, scaling, splits.test), {"pretraining": figures}
+
+
 def _finish(
-    folder: Path, model: keras.Model, splits: Splits, config: TrainConfig, history: History
+    folder: Path,
+    model: keras.Model,
+    splits: Splits,
+    config: TrainConfig,
+    metrics: dict[str, Any],
+    pictures: list[Picture],
 ) -> None:
-    model.save(folder / run_folder.MODEL)
-    _say(f"Testing on {len(splits.test):,} images")
-    metrics = _measure(model, splits, config, history)
+    if config.model == "nca":
+        pictures = [embedding_picture(model, splits.test, splits.class_names), *pictures]
     filters = first_filters(model, config.rif_method, config.rif_rotations)
-    report = render_report(metrics, filters, config.as_flagfile())
+    report = render_report(metrics, filters, config.as_flagfile(), pictures)
     (folder / run_folder.REPORT).write_text(report, "utf-8")
     version = export_model(model, splits.class_names, config.export_dir)
     # It marks the run as finished, so it appears last, and whole.

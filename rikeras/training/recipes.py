@@ -14,6 +14,7 @@ from rikeras.models import (
     build_dieleman_model,
     build_gao_ji_model,
     build_invariant_model,
+    build_nca_model,
     build_rif_model,
 )
 from rikeras.models.common import compile_classifier
@@ -45,6 +46,13 @@ def _invariant(shape: Any, classes: int, config: TrainConfig) -> keras.Model:
     return build_invariant_model(
         shape, classes, **{name: getattr(config, name) for name in options}
     )
+
+
+def _nca(shape: Any, classes: int, config: TrainConfig) -> keras.Model:
+    options = config.with_prefix("nca_")
+    if config.network == "invariant":
+        options["network"] = _invariant(shape, classes, config)
+    return build_nca_model(shape, classes, **options)
 
 
 _THESIS = {
@@ -91,15 +99,31 @@ RECIPES = {
         lambda shape, classes, _: build_baseline_model(shape, classes), 324_000, _THESIS
     ),
 }
+# By network. NCA compares the images of a batch, so it needs more of them.
+_NCA = _THESIS | {"batch_size": 128, "learning_rate": 1e-3, "augment_turns": "mixed"}
+NCA_RECIPES = {
+    "baseline": Recipe(_nca, 324_000, _NCA),
+    "dbn": Recipe(_nca, 1_000_000, _NCA | {"batch_size": 256}),
+    "invariant": Recipe(_nca, 150_000, _INVARIANT | {"batch_size": 64}),
+}
+# Default pretraining shows each RBM about this many images.
+PRETRAINING_IMAGES = {"cdbn": 60_000, "dbn": 300_000}
 
 
-def with_defaults(config: TrainConfig, train: Part) -> TrainConfig:
+def _recipe(config: TrainConfig) -> Recipe:
+    return (NCA_RECIPES if config.model == "nca" else RECIPES)[config.network]
+
+
+def with_defaults(config: TrainConfig, train: Part, unlabelled: int = 0) -> TrainConfig:
     """Fills every unset training field, so that flags.txt outlives a change of defaults."""
-    recipe = RECIPES[config.model]
+    recipe = _recipe(config)
     batch_size = min(config.batch_size or recipe.defaults["batch_size"], len(train))
     defaults: dict[str, Any] = recipe.defaults | {
         "epochs": min(MAX_EPOCHS, max(MIN_EPOCHS, round(recipe.images_seen / len(train)))),
     }
+    if config.pretrain:
+        passes = round(PRETRAINING_IMAGES[config.pretrain] / max(unlabelled, len(train)))
+        defaults["pretrain_epochs"] = min(MAX_EPOCHS, max(1, passes))
     if train.images.shape[1] != train.images.shape[2]:
         defaults["augment_turns"] = "none"  # A turn within an oblong frame cuts off its ends.
     unset = {name: value for name, value in defaults.items() if getattr(config, name) is None}
@@ -116,9 +140,7 @@ def steps_per_epoch(config: TrainConfig, splits: Splits) -> int:
 def build_model(config: TrainConfig, splits: Splits) -> keras.Model:
     """`config` has been through `with_defaults`."""
     keras.utils.set_random_seed(config.seed)
-    model = RECIPES[config.model].build(
-        splits.train.images.shape[1:], len(splits.class_names), config
-    )
+    model = _recipe(config).build(splits.train.images.shape[1:], len(splits.class_names), config)
     return compile_for(config, model, steps_per_epoch(config, splits))
 
 

@@ -1,6 +1,7 @@
 """Where a run is written. An unfinished run is taken up again; no other is ever overwritten."""
 
 import contextlib
+import fnmatch
 import itertools
 import os
 from collections.abc import Iterator
@@ -14,6 +15,11 @@ from rikeras.training.config import TrainConfig
 FORMAT_VERSION = 1
 FLAGS, MODEL, METRICS, REPORT = "flags.txt", "model.keras", "metrics.json", "report.html"
 CHECKPOINT, LOCK = "checkpoint.npz", ".lock"
+PRETRAINING_CHECKPOINT = "checkpoint-rbm{}.npz"
+
+
+class Diverged(InputError):
+    """The same flags would diverge again, so there is nothing to resume."""
 
 
 def require_writable(flag: str, folder: Path) -> None:
@@ -46,13 +52,25 @@ def claim_run_folder(config: TrainConfig) -> Iterator[Path]:
             (folder / FLAGS).write_text(flags, "utf-8")
         try:
             yield folder
+        except Diverged:
+            _delete_checkpoints(folder)
+            raise
         finally:
             if (folder / METRICS).exists():
-                (folder / CHECKPOINT).unlink(missing_ok=True)
-            elif not (folder / CHECKPOINT).exists():
+                _delete_checkpoints(folder)
+            elif not _checkpoints(folder):
                 (folder / FLAGS).unlink()  # Nothing to resume, so other flags may use the folder.
     with contextlib.suppress(OSError):
         (folder / LOCK).unlink()
+
+
+def _checkpoints(folder: Path) -> list[Path]:
+    return [*folder.glob(CHECKPOINT), *folder.glob(PRETRAINING_CHECKPOINT.format("[1-9]"))]
+
+
+def _delete_checkpoints(folder: Path) -> None:
+    for path in _checkpoints(folder):
+        path.unlink()
 
 
 def _candidates(config: TrainConfig) -> Iterator[Path]:
@@ -66,7 +84,7 @@ def _candidates(config: TrainConfig) -> Iterator[Path]:
 
 def _refusal(folder: Path, flags: str) -> str | None:
     names = {path.name for path in folder.iterdir()} if folder.is_dir() else set()
-    names -= {LOCK, Path(CHECKPOINT).with_suffix(".partial").name}  # What an interrupt leaves.
+    names -= {LOCK, *fnmatch.filter(names, "checkpoint*.partial")}  # What an interrupt leaves.
     if METRICS in names:
         return "holds a finished run"
     if FLAGS not in names:

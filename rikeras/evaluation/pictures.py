@@ -1,0 +1,73 @@
+"""The sections of the report that only some models have."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import keras
+import numpy as np
+from matplotlib.figure import Figure
+
+from rikeras.data.parts import Part
+from rikeras.evaluation import plots
+from rikeras.evaluation.angles import EIGHTHS, turn_for
+from rikeras.evaluation.embeddings import embed
+from rikeras.models import DBN
+
+COLUMNS, FILTERS_SHOWN, POINTS_SHOWN = 12, 48, 1000
+SAMPLING_STEPS = 100
+
+
+class Picture(NamedTuple):
+    title: str
+    about: str
+    figure: Figure
+
+
+def turned_filters_picture(filters: np.ndarray) -> Picture:
+    return Picture(
+        "Turned filters",
+        "The first layer's filters at each angle, averaged over the input channels. "
+        "Red is positive and blue is negative.",
+        plots.turned_filters(filters),
+    )
+
+
+def embedding_picture(model: keras.Model, part: Part, class_names: Sequence[str]) -> Picture:
+    from sklearn.manifold import TSNE  # Slow to import, and most runs do without it.
+
+    part = part.sample(POINTS_SHOWN // 2)
+    angles = np.random.default_rng(0).choice(EIGHTHS[1:], len(part))
+    views = {"As they are": part.images, "Turned": turn_for(model, part.images, angles)}
+    points = embed(model, np.concatenate(list(views.values())))
+    layout = TSNE(perplexity=min(30, len(points) / 4), init="random", max_iter=500, random_state=0)
+    flat = np.split(layout.fit_transform(points), len(views))
+    return Picture(
+        "Embedding",
+        f"{len(part):,} test images, as they are and turned, in one map of two dimensions (t-SNE). "
+        "If turning does not matter to the model, the two sides look alike.",
+        plots.embedding_map(dict(zip(views, flat, strict=True)), part.labels, class_names),
+    )
+
+
+def pretraining_pictures(dbn: DBN, scaling: keras.Layer, part: Part) -> list[Picture]:
+    images = np.asarray(scaling(part.sample(COLUMNS).images.astype("float32")))
+    filters = np.moveaxis(dbn.rbms[0].kernel.numpy(), -1, 0)[:FILTERS_SHOWN]
+    if filters.ndim == 2:
+        filters = filters.reshape(-1, *images.shape[1:])
+    return [
+        Picture(
+            "Pretrained filters",
+            "What the first RBM learned without labels. Red is positive and blue is negative.",
+            plots.tiles(filters, 16, signed=True),
+        ),
+        Picture(
+            "Reconstructions",
+            "Test images, and below each, what is left after going up through every RBM and down.",
+            plots.tiles(np.concatenate([images, dbn.reconstruct(images)]), len(images)),
+        ),
+        Picture(
+            "Samples",
+            f"Where the top RBM's chains are, {SAMPLING_STEPS} Gibbs steps after those images.",
+            plots.tiles(dbn.sample(images, SAMPLING_STEPS), len(images)),
+        ),
+    ]

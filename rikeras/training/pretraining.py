@@ -1,0 +1,70 @@
+"""Trains a DBN on images alone, and starts the model from it."""
+
+import contextlib
+import math
+import sys
+from collections.abc import Callable
+
+import keras
+import numpy as np
+
+from rikeras.data.augmentation import Augmentation
+from rikeras.data.batches import training_batches
+from rikeras.data.parts import Part
+from rikeras.models import DBN, build_cdbn_model, build_dbn_model, start_from
+from rikeras.training.checkpoint import Checkpoint, History
+from rikeras.training.config import TrainConfig
+from rikeras.training.fitting import EpochLog
+
+# With the usual momentum, the weights outrun the chains.
+ADAM_BETA = 0.5
+IMAGES_SAMPLED = 1000
+
+
+def pretrain(
+    model: keras.Model,
+    scaling: keras.Layer,
+    images: np.ndarray,
+    config: TrainConfig,
+    checkpoint: Callable[[int, DBN], Checkpoint | None] = lambda depth, dbn: None,
+) -> tuple[DBN, History]:
+    """Returns the DBN and each epoch's figures. `checkpoint` gives each RBM's own."""
+    assert config.pretrain_epochs
+    part, history = Part(images, np.zeros(len(images), np.int32)), []
+    some = np.asarray(scaling(part.sample(IMAGES_SAMPLED).images.astype("float32")))
+    batch_size = min(config.pretrain_batch_size, len(part))
+    steps = math.ceil(len(part) / batch_size)
+    dbn = _build(config, some, steps * config.pretrain_epochs)
+    # The network will meet turned images, so its first layers should too.
+    turns = Augmentation(config.augmentation.turns, config.augment_mirror)
+    for depth in range(len(dbn.rbms)):
+        with dbn.learning(depth), contextlib.redirect_stdout(sys.stderr):
+            print(f"Pretraining RBM {depth + 1} of {len(dbn.rbms)} on {len(part):,} images")
+            log = EpochLog(checkpoint(depth, dbn), "--pretrain_learning_rate")
+            done = len(log.history)
+            dbn.fit(
+                training_batches(part, scaling, batch_size, turns, config.seed, done * steps),
+                epochs=config.pretrain_epochs,
+                initial_epoch=done,
+                steps_per_epoch=steps,
+                callbacks=[log],
+                shuffle=False,
+                verbose=1 if sys.stderr.isatty() else 2,
+            )
+        history += [{"rbm": depth + 1, **epoch} for epoch in log.history]
+    start_from(dbn, model, some)
+    return dbn, history
+
+
+def _build(config: TrainConfig, images: np.ndarray, steps: int) -> DBN:
+    options = {
+        "visible": config.pretrain_visible,
+        "noise": max(float(images.std()), 1e-3),
+        "gibbs_steps": config.pretrain_gibbs_steps,
+        "persistent": config.pretrain_persistent,
+    }
+    build = build_dbn_model if config.pretrain == "dbn" else build_cdbn_model
+    dbn = build(images.shape[1:], **options)  # type: ignore[operator]
+    rate = keras.optimizers.schedules.CosineDecay(config.pretrain_learning_rate, steps)
+    dbn.compile(keras.optimizers.Adam(rate, ADAM_BETA))
+    return dbn
