@@ -13,9 +13,11 @@ from rikeras.cli.flags import parse_config
 from rikeras.evaluation.angles import accuracy_at
 from rikeras.training.job import load_data, train
 
+BENCHMARKS = ["upright_mnist", "rotated_mnist", "eurosat", "nca_turned", "dbn_nca", "cdbn_few_labels"]
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("benchmark", choices=["upright_mnist", "rotated_mnist", "eurosat"])
+    parser.add_argument("benchmark", choices=BENCHMARKS)
     parser.add_argument("--data", required=True, help="mnist.npz, or EuroSAT's train/ and test/")
     arguments = parser.parse_args()
     name, data = arguments.benchmark, arguments.data
@@ -29,12 +31,22 @@ if __name__ == "__main__":
     metrics = json.loads((run / "metrics.json").read_text("utf-8"))
     model, test = keras.saving.load_model(run / "model.keras"), load_data(config)[0].test
     angles = np.random.default_rng(0).uniform(0, 360, len(test))
-    print_row("Benchmark", "As they are", "At random angles", "Weights", "Minutes", "Quarter turns")
+    seconds = metrics["training_seconds"] + metrics.get("pretraining", {}).get("seconds", 0)
+    print_row(
+        "Benchmark",
+        "As they are",
+        "At eighths",
+        "At random angles",
+        "Weights",
+        "Minutes",
+        "Quarter turns",
+    )
     print_row(
         name,
         f"{metrics['accuracy_upright']:.2%}",
+        f"{metrics['accuracy_rotated']:.2%}",
         f"{accuracy_at(model, test, angles):.2%}",
         f"{metrics['weights']:,}",
-        f"{metrics['training_seconds'] / 60:.1f}",
+        f"{seconds / 60:.1f}",
         f"{metrics['invariance']['max_error']:.0e}",
     )

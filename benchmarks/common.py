@@ -5,15 +5,19 @@ import math
 import time
 from pathlib import Path
 
+import numpy as np
+
 from rikeras.cli.flags import parse_config
 from rikeras.data.batches import training_batches
 from rikeras.data.scaling import learn_scaling, with_scaling
-from rikeras.training.fitting import fit_model
+from rikeras.models import start_from
+from rikeras.training.fitting import bank_batches, fit_model
 from rikeras.training.job import load_data
 from rikeras.training.pretraining import pretrain
 from rikeras.training.recipes import WARMUP_SHARE, build_model
 
 FLAGS = Path(__file__).resolve().parents[1] / "train" / "flags"
+SEEDS = 3
 
 
 def parse_arguments(about, rows, data_help="mnist.npz, with x_train, y_train, x_test and y_test"):
@@ -37,6 +41,13 @@ class Job:
     def pretrain(self):
         """Returns the DBN that the model now starts from."""
         return pretrain(self.model, self.scaling, self.splits.every_image, self.config)[0]
+
+    def start_from(self, dbn):
+        start_from(dbn, self.model, self.scaling(self.splits.train.sample(1000).images))
+
+    def fill_bank(self):
+        batches = bank_batches(self.splits.train, self.scaling, self.config)
+        self.model.fill_bank(*map(np.concatenate, zip(*batches, strict=True)))
 
     def fit(self, *callbacks):
         return fit_model(self.model, self.scaling, self.splits, self.config, callbacks)
@@ -68,6 +79,11 @@ def train_for_equal_time(jobs, seconds, steps_a_turn):
                 spent[name] += time.perf_counter() - start
             steps[name] += 1
     return {name: steps[name] * job.config.batch_size for name, job in jobs.items()}
+
+
+def mean_and_range(shares):
+    """In percent."""
+    return f"{100 * np.mean(shares):.1f} ({100 * min(shares):.1f} to {100 * max(shares):.1f})"
 
 
 def print_row(*cells):

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 
 import rikeras
+from rikeras.models.dbn import ADAM_BETA
 
 BATCH_SIZE, VALIDATION = 100, 6000
 
@@ -33,7 +34,7 @@ if __name__ == "__main__":
     model = rikeras.build_dbn_model(784, 500, persistent=True, gibbs_steps=arguments.gibbs_steps)
     steps = arguments.epochs * len(train) // BATCH_SIZE
     rate = keras.optimizers.schedules.CosineDecay(arguments.learning_rate, steps)
-    model.compile(keras.optimizers.Adam(rate, 0.5, weight_decay=arguments.weight_decay))
+    model.compile(keras.optimizers.Adam(rate, ADAM_BETA, weight_decay=arguments.weight_decay))
     start = time.perf_counter()
     model.fit(train, batch_size=BATCH_SIZE, epochs=arguments.epochs, verbose=2)
     print(f"Trained in {(time.perf_counter() - start) / 60:.1f} minutes")

@@ -14,6 +14,7 @@ sys.modules["tensorflow"] = None
 import numpy as np, rikeras
 assert rikeras.RotatedConv2D(2, 3)(np.ones((1, 5, 5, 1))).shape == (1, 5, 5, 8, 2)
 assert rikeras.build_rif_model((8, 8, 1)).predict(np.ones((2, 8, 8, 1))).shape == (2, 9)
+assert np.isfinite(rikeras.build_dbn_model(4, 2).fit(np.eye(4)).history["loss"][0])
 model = rikeras.build_invariant_model((7, 9, 1), 2, width="tiny")
 images = np.random.rand(2, 7, 9, 1)
 model.fit(images, np.arange(2))

@@ -22,6 +22,8 @@ class BaseRBM(keras.layers.Layer):
         gibbs_steps: The k of CD-k.
         persistent: Keeps the chains between updates, instead of starting them at the data.
         chains: How many are kept.
+        mean_field: A chain ends on the visible units' means. That is no longer the likelihood's
+            gradient, but on grey values, which samples can never match, it learns better features.
         seed: For sampling.
     """
 
@@ -33,6 +35,7 @@ class BaseRBM(keras.layers.Layer):
         gibbs_steps: int = 1,
         persistent: bool = False,
         chains: int = 100,
+        mean_field: bool = False,
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
@@ -42,10 +45,13 @@ class BaseRBM(keras.layers.Layer):
         self.gibbs_steps = whole_number("gibbs_steps", gibbs_steps)
         self.persistent = bool(one_of("persistent", persistent, (False, True)))
         self.chains = whole_number("chains", chains)
+        self.mean_field = bool(one_of("mean_field", mean_field, (False, True)))
         self.seed = seed
         self._random = keras.random.SeedGenerator(seed)
 
-    def _add_weights(self, input_shape: Shape, kernel_shape: Shape, hidden_bias: float) -> None:
+    def _add_weights(
+        self, input_shape: Shape, kernel_shape: Shape, kernel_initializer: Any, hidden_bias: float
+    ) -> None:
         def add(name: str, shape: Shape, initializer: Any, trainable: bool = True) -> Any:
             # Energies are long sums, which half precision would drown in rounding.
             return self.add_weight(
@@ -53,7 +59,7 @@ class BaseRBM(keras.layers.Layer):
             )
 
         self.input_spec = keras.InputSpec(ndim=len(input_shape), axes={-1: input_shape[-1]})
-        self.kernel = add("kernel", kernel_shape, keras.initializers.RandomNormal(stddev=0.01))
+        self.kernel = add("kernel", kernel_shape, kernel_initializer)
         self.hidden_bias = add(
             "hidden_bias", kernel_shape[-1:], keras.initializers.Constant(hidden_bias)
         )
@@ -144,13 +150,13 @@ class BaseRBM(keras.layers.Layer):
         """
         visible = ops.stop_gradient(self._floats(visible))
         hidden_input = self.hidden_input(visible)
-        if self.persistent and training:
-            samples = ops.stop_gradient(self.gibbs(self.particles, self.gibbs_steps))
-            self.particles.assign(samples)
-        else:
-            samples = self.sample_visible(self._sample(hidden_input))
-            if self.gibbs_steps > 1:
-                samples = self.gibbs(samples, self.gibbs_steps - 1)
+        persists = self.persistent and training
+        hidden = self.sample_hidden(self.particles) if persists else self._sample(hidden_input)
+        for _ in range(self.gibbs_steps - 1):
+            hidden = self.sample_hidden(self.sample_visible(hidden))
+        samples = self.visible_mean(hidden) if self.mean_field else self.sample_visible(hidden)
+        if persists:
+            self.particles.assign(ops.stop_gradient(samples))
         losses = self._free_energy(visible, hidden_input) + self._penalty(hidden_input)
         losses -= ops.mean(self.free_energy(ops.stop_gradient(samples)))
         if sample_weight is not None:
@@ -172,12 +178,15 @@ class BaseRBM(keras.layers.Layer):
             )
 
     def base_rates(self, visible: np.ndarray) -> np.ndarray:
-        """The visible biases that fit the data best while the kernel is zero."""
-        mean = visible.reshape(-1, visible.shape[-1]).mean(axis=0, dtype="float64")
+        """Visible biases that give each unit its usual value while the kernel is zero."""
+        mean = self._usual(visible.reshape(-1, visible.shape[-1]))
         if self.visible == "gaussian":
             return mean
         mean = np.clip(mean, RAREST, 1 - RAREST)
         return np.log(mean / (1 - mean))
+
+    def _usual(self, rows: np.ndarray) -> np.ndarray:
+        return rows.mean(axis=0, dtype="float64")
 
     def __call__(self, inputs: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         if isinstance(inputs, np.ndarray) and inputs.size:  # A traced tensor has no values.
@@ -185,5 +194,5 @@ class BaseRBM(keras.layers.Layer):
         return super().__call__(inputs, *args, **kwargs)
 
     def get_config(self) -> dict[str, Any]:
-        names = ("visible", "noise", "gibbs_steps", "persistent", "chains", "seed")
+        names = ("visible", "noise", "gibbs_steps", "persistent", "chains", "mean_field", "seed")
         return super().get_config() | {name: getattr(self, name) for name in names}

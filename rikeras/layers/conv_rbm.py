@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from rikeras.arguments import Shape, Tensor, number, square_size, whole_number
@@ -51,6 +52,7 @@ class ConvRBMLayer(BaseRBM):
         self._add_weights(
             input_shape,
             (size, size, input_shape[3], self.filters),
+            "he_normal",  # From a smaller start, all the filters learn the same blob.
             hidden_bias=math.log(odds / self.pool_size**2),  # It starts as sparse as it should be.
         )
         self.pool.build((*input_shape[:3], self.filters))
@@ -79,6 +81,9 @@ class ConvRBMLayer(BaseRBM):
         divergence = target * ops.log(target / on) + (1 - target) * ops.log((1 - target) / (1 - on))
         _, rows, columns, _ = ops.shape(pooled)
         return self.sparsity_weight * self._floats(rows * columns) * ops.sum(divergence)
+
+    def _usual(self, rows: np.ndarray) -> np.ndarray:
+        return np.median(rows, axis=0)  # The background; or filters are spent on describing it.
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return self.pool.compute_output_shape((*input_shape[:3], self.filters))

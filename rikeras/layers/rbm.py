@@ -26,7 +26,8 @@ class RBMLayer(BaseRBM):
                 f"RBMLayer needs shape (batch, visible), but received {tuple(input_shape)}. "
                 "Put Flatten before it."
             )
-        self._add_weights(input_shape, (input_shape[1], self.units), hidden_bias=0.0)
+        small = keras.initializers.RandomNormal(stddev=0.01)
+        self._add_weights(input_shape, (input_shape[1], self.units), small, hidden_bias=0.0)
 
     def call(self, inputs: Tensor) -> Tensor:
         return ops.cast(self.hidden_probabilities(inputs), self.compute_dtype)

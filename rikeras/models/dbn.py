@@ -15,7 +15,9 @@ from rikeras.models.baseline import CONV_FILTERS, CONV_SIZE
 from rikeras.models.common import image_input
 
 DBN_UNITS = (500, 500, 2000)  # Salakhutdinov and Hinton (2007).
-LEARNING_RATE = 3e-3
+CDBN_SPARSITY = (0.02, 0.08)
+LEARNING_RATES = {"dbn": 4e-3, "cdbn": 2e-2}
+ADAM_BETA = 0.5  # With the usual momentum, the weights outrun the chains.
 ROWS_INSPECTED = 1000
 
 
@@ -79,7 +81,7 @@ class DBN(keras.Sequential):
         self.compile(optimizer, run_eagerly=self.run_eagerly, jit_compile=self.jit_compile)
 
     def _meet(self, x: Any, rbm: BaseRBM) -> None:
-        """Checks the range of a few rows, and starts a new RBM's visible biases at their mean."""
+        """Checks the range of a few rows, and starts a new RBM's visible biases from them."""
         if hasattr(x, "shape"):
             rows = x[:: max(1, len(x) // ROWS_INSPECTED)]
         else:
@@ -152,11 +154,12 @@ def build_dbn_model(
 
 
 def build_cdbn_model(
-    input_shape: Sequence[int] = (28, 28, 1), *, visible: str = "binary", **options: Any
+    input_shape: Sequence[int] = (28, 28, 1), *, visible: str = "gaussian", **options: Any
 ) -> DBN:
     """A compiled stack of two `ConvRBMLayer`s, shaped like the baseline's convolutions.
 
-    `visible` describes the lower RBM's units. Other `options` go to both.
+    `visible` describes the lower RBM's units. Other `options` go to both. The defaults suit pixels
+    from 0 to 1.
     """
     rbms = [
         ConvRBMLayer(
@@ -165,7 +168,7 @@ def build_cdbn_model(
             2,
             visible="binary" if depth else visible,
             name=f"conv_rbm{depth + 1}",
-            **options,
+            **{"sparsity": CDBN_SPARSITY[depth], "noise": 0.2, "mean_field": True} | options,
         )
         for depth, filters in enumerate(CONV_FILTERS)
     ]
@@ -174,5 +177,5 @@ def build_cdbn_model(
 
 def _compiled(layers: list[Any], name: str) -> DBN:
     model = DBN(layers, name=name)
-    model.compile(keras.optimizers.Adam(LEARNING_RATE))
+    model.compile(keras.optimizers.Adam(LEARNING_RATES[name], ADAM_BETA))
     return model

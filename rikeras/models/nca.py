@@ -113,16 +113,16 @@ class NCAModel(keras.Model):
 
     def _pair_arrays(self, given: dict[str, Any]) -> tuple[np.ndarray, ...]:
         """Replaces the arrays among `fit`'s arguments by paired batches, and returns them."""
-        arrays = (as_array(given["x"]), as_array(given.pop("y")).ravel())
+        arrays: tuple[np.ndarray, ...] = (as_array(given["x"]), as_array(given.pop("y")).ravel())
         if (weights := given.pop("sample_weight", None)) is not None:
-            arrays += (np.ravel(weights),)  # type: ignore[assignment]
+            arrays += (np.ravel(weights),)
         if len(sizes := {len(array) for array in arrays}) > 1:
             raise InputError(f"Each image needs one label, but the arrays' sizes are {sizes}.")
         check_labels(arrays[1], self.layers[-1].num_classes)
         if (share := given.pop("validation_split", 0)) and given.get("validation_data") is None:
             kept = int(len(arrays[1]) * (1 - share))
             given["validation_data"] = tuple(array[kept:] for array in arrays)
-            arrays = tuple(array[:kept] for array in arrays)  # type: ignore[assignment]
+            arrays = tuple(array[:kept] for array in arrays)
         given["x"] = PairedBatches(arrays, given.pop("batch_size", None) or BATCH_SIZE)
         return arrays
 

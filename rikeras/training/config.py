@@ -130,9 +130,9 @@ class TrainConfig:
     pretrain: str | None = _choice(None, "First trains RBMs on the images alone.", PRETRAINS)
     unlabelled: str | None = _option(None, "More images for that: a folder or .npz.", _one_line)
     pretrain_epochs: int | None = _option(None, "Epochs for each RBM.", whole_number)
-    pretrain_batch_size: int = _option(64, "Images a batch.", whole_number)
-    pretrain_learning_rate: float = _option(4e-3, "The cosine's highest rate.", _positive)
-    pretrain_visible: str = _choice("binary", "The units that model pixels.", VISIBLE_UNITS)
+    pretrain_batch_size: int | None = _option(None, "Images a batch.", whole_number)
+    pretrain_learning_rate: float | None = _option(None, "The cosine's highest rate.", _positive)
+    pretrain_visible: str | None = _choice(None, "The units that model pixels.", VISIBLE_UNITS)
     pretrain_gibbs_steps: int = _option(1, "The k of CD-k.", whole_number)
     pretrain_persistent: bool = _option(False, "Keep the chains between updates.")
 

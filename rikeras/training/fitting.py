@@ -88,12 +88,12 @@ def fit_model(
             ],
             shuffle=False,
             verbose=1 if sys.stderr.isatty() else 2,
-            **{"bank": _bank(splits.train, scaling, config)} if is_nca else {},
+            **{"bank": bank_batches(splits.train, scaling, config)} if is_nca else {},
         )
     return log.history
 
 
-def _bank(part: Part, scaling: keras.Layer, config: TrainConfig) -> Any:
+def bank_batches(part: Part, scaling: keras.Layer, config: TrainConfig) -> Any:
     """The images that will vote: turned as in training, since a class may gather by angle."""
     rng = np.random.default_rng(config.seed)
     part = part.select(balanced_rows(part.labels, config.nca_bank_size, rng))

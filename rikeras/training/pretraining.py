@@ -4,6 +4,7 @@ import contextlib
 import math
 import sys
 from collections.abc import Callable
+from typing import Any
 
 import keras
 import numpy as np
@@ -12,12 +13,12 @@ from rikeras.data.augmentation import Augmentation
 from rikeras.data.batches import training_batches
 from rikeras.data.parts import Part
 from rikeras.models import DBN, build_cdbn_model, build_dbn_model, start_from
+from rikeras.models.dbn import ADAM_BETA
 from rikeras.training.checkpoint import Checkpoint, History
 from rikeras.training.config import TrainConfig
 from rikeras.training.fitting import EpochLog
 
-# With the usual momentum, the weights outrun the chains.
-ADAM_BETA = 0.5
+NOISE_SHARE = 0.6  # Of the pixels' spread; the hidden units have to explain the rest.
 IMAGES_SAMPLED = 1000
 
 
@@ -29,7 +30,7 @@ def pretrain(
     checkpoint: Callable[[int, DBN], Checkpoint | None] = lambda depth, dbn: None,
 ) -> tuple[DBN, History]:
     """Returns the DBN and each epoch's figures. `checkpoint` gives each RBM's own."""
-    assert config.pretrain_epochs
+    assert config.pretrain_epochs and config.pretrain_batch_size
     part, history = Part(images, np.zeros(len(images), np.int32)), []
     some = np.asarray(scaling(part.sample(IMAGES_SAMPLED).images.astype("float32")))
     batch_size = min(config.pretrain_batch_size, len(part))
@@ -57,14 +58,17 @@ def pretrain(
 
 
 def _build(config: TrainConfig, images: np.ndarray, steps: int) -> DBN:
-    options = {
+    options: dict[str, Any] = {
         "visible": config.pretrain_visible,
-        "noise": max(float(images.std()), 1e-3),
+        "noise": max(NOISE_SHARE * float(images.std()), 1e-3),
+        "mean_field": not config.pretrain_persistent,
         "gibbs_steps": config.pretrain_gibbs_steps,
         "persistent": config.pretrain_persistent,
     }
-    build = build_dbn_model if config.pretrain == "dbn" else build_cdbn_model
-    dbn = build(images.shape[1:], **options)  # type: ignore[operator]
+    if config.pretrain == "dbn":
+        dbn = build_dbn_model(images.shape[1:], **options)
+    else:
+        dbn = build_cdbn_model(images.shape[1:], **options)
     rate = keras.optimizers.schedules.CosineDecay(config.pretrain_learning_rate, steps)
     dbn.compile(keras.optimizers.Adam(rate, ADAM_BETA))
     return dbn

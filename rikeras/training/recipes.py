@@ -18,6 +18,7 @@ from rikeras.models import (
     build_rif_model,
 )
 from rikeras.models.common import compile_classifier
+from rikeras.models.dbn import LEARNING_RATES
 from rikeras.models.invariant import LABEL_SMOOTHING, LEARNING_RATE, WEIGHT_DECAY
 from rikeras.models.phases import phase2_start
 from rikeras.optimizers import FilterMuon
@@ -107,7 +108,11 @@ NCA_RECIPES = {
     "invariant": Recipe(_nca, 150_000, _INVARIANT | {"batch_size": 64}),
 }
 # Default pretraining shows each RBM about this many images.
-PRETRAINING_IMAGES = {"cdbn": 60_000, "dbn": 300_000}
+PRETRAINING_IMAGES = {"cdbn": 30_000, "dbn": 300_000}
+PRETRAINING = {
+    "cdbn": {"batch_size": 16, "learning_rate": LEARNING_RATES["cdbn"], "visible": "gaussian"},
+    "dbn": {"batch_size": 100, "learning_rate": LEARNING_RATES["dbn"], "visible": "binary"},
+}
 
 
 def _recipe(config: TrainConfig) -> Recipe:
@@ -124,6 +129,7 @@ def with_defaults(config: TrainConfig, train: Part, unlabelled: int = 0) -> Trai
     if config.pretrain:
         passes = round(PRETRAINING_IMAGES[config.pretrain] / max(unlabelled, len(train)))
         defaults["pretrain_epochs"] = min(MAX_EPOCHS, max(1, passes))
+        defaults |= {f"pretrain_{name}": v for name, v in PRETRAINING[config.pretrain].items()}
     if train.images.shape[1] != train.images.shape[2]:
         defaults["augment_turns"] = "none"  # A turn within an oblong frame cuts off its ends.
     unset = {name: value for name, value in defaults.items() if getattr(config, name) is None}

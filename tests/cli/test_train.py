@@ -115,9 +115,9 @@ def test_tensorflow_adds_nothing_to_that_line(tmp_path):
     assert process.returncode == 2 and len(process.stderr.splitlines()) == 1
 
 
-def test_a_run_that_diverges_at_once_says_so_and_leaves_nothing(in_tmp_path, capsys):
+def test_a_run_that_diverges_says_so_and_leaves_nothing(in_tmp_path, capsys):
     np.savez("data.npz", **ARRAYS)
-    flags = ["--data=data.npz", "--model=baseline", "--learning_rate=3e38", "--batch_size=8"]
+    flags = ["--data=data.npz", "--model=baseline", "--learning_rate=3e38"]
     assert main(["train", *flags]) == 2
     assert "lower --learning_rate" in capsys.readouterr().err
     assert not Path("saved_models").exists() and not Path("runs/baseline-1/flags.txt").exists()

@@ -10,6 +10,7 @@ from rikeras import layers
 from tests.support import noise, run_python
 
 IMAGE, MAP, FLOWS = (6, 7, 2), (6, 7, 8, 2), (8, 6)
+REAL_VALUED = {"visible": "gaussian", "noise": 0.5, "mean_field": True}
 # (class, arguments, input shape, number of weights)
 TABLE = [
     ("RotatedConv2D", {"filters": 3, "kernel_size": (3, 3), "activation": "relu"}, IMAGE, 57),
@@ -37,12 +38,17 @@ TABLE = [
     ("TurnBack", {"reflections": True}, MAP, 0),
     ("FlattenFlows", {}, MAP, 0),
     ("RIFRegularizer", {"weight": 0.5, "normalize": False}, FLOWS, 0),
+    ("RBMLayer", {"units": 3, "visible": "gaussian", "persistent": True, "chains": 2}, (5,), 33),
+    ("ConvRBMLayer", {"filters": 3, "kernel_size": 3, "pool_size": 2} | REAL_VALUED, IMAGE, 59),
+    ("ProbMaxPool", {"pool_size": 3}, IMAGE, 0),
 ]
+# One takes two inputs and one has no gradient, so they have tests of their own.
+NOT_IN_TABLE = {"NCARegularizer", "NearestNeighbours"}
 each_layer = pytest.mark.parametrize(("name", "arguments", "shape", "weights"), TABLE)
 
 
 def test_every_public_layer_is_in_the_table():
-    assert {row[0] for row in TABLE} == set(rikeras.layers.__all__)
+    assert {row[0] for row in TABLE} | NOT_IN_TABLE == set(rikeras.layers.__all__)
 
 
 @each_layer
@@ -63,13 +69,15 @@ def test_gradients_reach_the_input(name, arguments, shape, weights, policy):
         outputs = layer(inputs)
         loss = tf.reduce_sum(tf.cast(outputs, "float32") ** 2) + sum(layer.losses)
     assert outputs.dtype == layer.compute_dtype
-    for gradient in tape.gradient(loss, [inputs, *layer.trainable_weights]):
+    used = [weight for weight in layer.trainable_weights if weight.name != "visible_bias"]
+    for gradient in tape.gradient(loss, [inputs, *used]):
         gradient = tf.convert_to_tensor(gradient)
         assert np.isfinite(gradient).all() and np.any(gradient)
 
 
 RELOAD = """
 import keras, numpy as np, rikeras
+np.savez("weights.npz", *keras.saving.load_model("dbn.keras").get_weights())
 outputs = keras.saving.load_model("model.keras").predict(list(np.load("inputs.npz").values()))
 np.savez("outputs.npz", *outputs)
 """
@@ -82,8 +90,11 @@ def test_every_layer_reloads_in_a_new_process(tmp_path):
     batch = [noise(2, *x.shape[1:]) for x in inputs]
     model.save(tmp_path / "model.keras")
     np.savez(tmp_path / "inputs.npz", *batch)
+    dbn = rikeras.build_dbn_model(5, (4, 3, 2))
+    dbn.save(tmp_path / "dbn.keras")
     process = run_python("-c", RELOAD, cwd=tmp_path)
     assert process.returncode == 0, process.stderr
+    np.testing.assert_equal(list(np.load(tmp_path / "weights.npz").values()), dbn.get_weights())
     for loaded, saved in zip(np.load(tmp_path / "outputs.npz").values(), model(batch), strict=True):
         np.testing.assert_allclose(loaded, saved, atol=1e-5)
 
@@ -119,6 +130,12 @@ def test_every_layer_reloads_in_a_new_process(tmp_path):
         (lambda: layers.RIFRegularizer(-1), FLOWS, "weight .* -1"),
         (lambda: layers.RIFRegularizer(float("nan")), FLOWS, "weight .* nan"),
         (lambda: layers.RIFRegularizer(1), MAP, "RIFRegularizer needs shape"),
+        (lambda: layers.RBMLayer(2), IMAGE, "Put Flatten before it"),
+        (lambda: layers.RBMLayer(2, visible="poisson"), (3,), "visible .* 'poisson'"),
+        (lambda: layers.ConvRBMLayer(2, 3, 2, sparsity=0), IMAGE, "sparsity"),
+        (lambda: layers.ProbMaxPool(2), MAP, "ProbMaxPool needs shape"),
+        (lambda: layers.NCARegularizer(1), (3,), r"needs \[embeddings, labels\]"),
+        (lambda: layers.NearestNeighbours(2), IMAGE, "NearestNeighbours needs shape"),
     ],
 )
 def test_mistakes_are_named(make, shape, message):

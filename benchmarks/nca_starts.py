@@ -1,0 +1,63 @@
+"""The thesis's question: does a CDBN's start make NCA, as it is written, train on the baseline?"""
+
+import keras
+import numpy as np
+import tensorflow as tf
+from common import SEEDS, Job, mean_and_range, parse_arguments, print_row
+
+from rikeras.data.batches import training_batches
+from rikeras.evaluation.angles import accuracy_at_random_eighths
+from rikeras.losses import nca_penalty
+
+COMMON = ("--model=nca", "--merge_6_9", "--augment_turns=eighth", "--validation_fraction=0")
+COMMON += ("--epochs=1", "--steps_per_epoch=300")
+AS_WRITTEN = ("--nca_objective=literal", "--nca_activation=relu")
+# (flags, whether the weights start from N(0, 1), whether a CDBN then replaces the convolutions')
+ROWS = {
+    "normal": (AS_WRITTEN, True, False),
+    "cdbn_normal": (AS_WRITTEN, True, True),
+    "he": (AS_WRITTEN, False, False),
+    "cdbn_he": (AS_WRITTEN, False, True),
+    "mended": ((), False, False),
+    "mended_normal": ((), True, False),
+}
+LAYERS, BATCHES = ("conv1", "conv2", "fc2", "nca1", "nca2", "nca3"), 5
+
+
+def gradient_sizes(job):
+    """The norm of each kernel's gradient, in each of the first batches."""
+    config, model = job.config, job.model
+    encoder = keras.Model(model.input, model.get_layer("nca3").output)
+    batches = training_batches(
+        job.splits.train, job.scaling, config.batch_size, config.augmentation, 0, paired=True
+    )
+    for images, labels in batches.take(BATCHES):
+        with tf.GradientTape() as tape:
+            loss = nca_penalty(encoder(images), labels, config.nca_objective == "log")
+        gradients = tape.gradient(loss, [model.get_layer(name).kernel for name in LAYERS])
+        yield [np.linalg.norm(gradient.numpy().astype("float64")) for gradient in gradients]
+
+
+if __name__ == "__main__":
+    arguments, cdbns = parse_arguments(__doc__, ROWS), {}
+    print_row("Start", "Before training", "After", *LAYERS)
+    for name in arguments.rows:
+        flags, is_normal, is_pretrained = ROWS[name]
+        before, after, sizes = [], [], []
+        for seed in range(arguments.seed, arguments.seed + SEEDS):
+            if is_pretrained and seed not in cdbns:
+                cdbns[seed] = Job(
+                    arguments, *COMMON, f"--seed={seed}", "--pretrain=cdbn"
+                ).pretrain()
+            job = Job(arguments, *COMMON, f"--seed={seed}", *flags)
+            for weight in job.model.trainable_weights if is_normal else ():
+                weight.assign(np.random.normal(size=weight.shape))
+            if is_pretrained:
+                job.start_from(cdbns[seed])
+            sizes += gradient_sizes(job)
+            job.fill_bank()
+            before.append(accuracy_at_random_eighths(job.on_pixels, job.splits.test))
+            job.fit()
+            after.append(accuracy_at_random_eighths(job.on_pixels, job.splits.test))
+        medians = (f"{size:.1g}" for size in np.median(sizes, axis=0))
+        print_row(name, f"{100 * np.mean(before):.1f}", mean_and_range(after), *medians)

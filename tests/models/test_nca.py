@@ -1,0 +1,78 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from sklearn.neighbors import KNeighborsClassifier
+
+import rikeras
+from tests.support import noise, rot90
+
+
+def small_model(shape=(6, 6, 1), num_classes=3, **options):
+    layers = [keras.Input(shape), keras.layers.Flatten(), keras.layers.Dense(64, "relu")]
+    return rikeras.build_nca_model(
+        num_classes=num_classes, network=keras.Sequential(layers), embedding_size=8, **options
+    )
+
+
+def test_nca_learns_digits_and_predicts_by_their_neighbours(digits):
+    images, labels = digits.images[:2500] / 255, digits.labels[:2500]
+    train, test = slice(2000), slice(2000, None)
+    model = small_model((28, 28, 1), 10, bank_size=2000)
+    model.fit(images[train], labels[train], epochs=8, verbose=0)
+    probabilities = model.predict(images[test], verbose=0)
+    assert np.mean(probabilities.argmax(axis=1) == labels[test]) > 0.85
+
+    points = rikeras.embed(model, images)
+    peer = KNeighborsClassifier(5, weights="distance").fit(points[train], labels[train])
+    assert np.mean(np.abs(peer.predict_proba(points[test]) - probabilities) < 1e-4) > 0.995
+    rows, distances = rikeras.most_similar(model, images[-1], images[train], count=3)
+    expected = np.linalg.norm(points[train] - points[-1], axis=1)
+    assert rows.tolist() == np.argsort(expected)[:3].tolist()
+    np.testing.assert_allclose(distances, expected[rows], atol=1e-4)
+
+
+def test_many_classes_still_meet_in_pairs_and_the_bank_is_bounded():
+    model, labels = small_model(num_classes=200, bank_size=200), np.arange(600) % 200
+    history = model.fit(noise(600, 6, 6, 1), labels, batch_size=8, verbose=0).history
+    assert history["paired"] == [1]
+    assert sorted(model.layers[-1].labels.numpy()) == list(range(200))
+
+
+def test_batches_without_pairs_are_reported():
+    batches = tf.data.Dataset.from_tensor_slices((noise(6, 6, 6, 1), np.arange(6) % 3)).batch(3)
+    with pytest.warns(UserWarning, match="no same-class pair"):
+        small_model().fit(batches, verbose=0)
+
+
+def test_validation_images_do_not_vote():
+    model, images, labels = small_model(), noise(80, 6, 6, 1), np.arange(80) % 3
+    history = model.fit(images, labels, validation_split=0.5, verbose=0).history
+    assert history["val_accuracy"][0] < 0.6  # The labels are arbitrary.
+    assert np.sum(model.layers[-1].labels.numpy() >= 0) == 40
+
+
+@pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
+def test_nca_with_cross_entropy_and_rif_in_half_precision(policy, request):
+    request.addfinalizer(lambda: keras.config.set_dtype_policy("float32"))
+    keras.config.set_dtype_policy(policy)
+    model = rikeras.build_nca_model((4, 4, 1), 3, cross_entropy=1, rif=0.1, bank_size=12)
+    logs = model.train_on_batch(noise(6, 4, 4, 1), np.arange(6) % 3, return_dict=True)
+    assert np.isfinite(logs["loss"]) and logs["loss"] > logs["nca_loss"] + 0.5
+
+
+def test_the_invariant_network_keeps_its_guarantee_after_nca():
+    network = rikeras.build_invariant_model((7, 7, 1), 3, width="tiny", stages=1)
+    model, images = rikeras.build_nca_model(num_classes=3, network=network), noise(24, 7, 7, 1)
+    model.fit(images[:18], np.arange(18) % 3, epochs=3, verbose=0)
+    points = rikeras.embed(model, np.concatenate([images[18:], rot90(images[18:])]))
+    np.testing.assert_allclose(*np.split(points, 2), atol=1e-5)
+    assert points.std(axis=0).max() > 1e-3
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"), [(None, "needs labels"), ([0, 1, 2, 3], "0 to 2"), ([0], "one label")]
+)
+def test_wrong_labels_are_named(labels, message):
+    with pytest.raises(ValueError, match=message):
+        small_model().fit(noise(4, 6, 6, 1), labels)
