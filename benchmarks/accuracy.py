@@ -1,4 +1,7 @@
-"""Trains one benchmark from its flagfile, and scores it. A run that was cut short resumes."""
+"""Trains one benchmark from its flagfile, and scores it. A run that was cut short resumes.
+
+Any other flag is one of `rikeras train`, and overrides the flagfile.
+"""
 
 import argparse
 import json
@@ -13,20 +16,27 @@ from rikeras.cli.flags import parse_config
 from rikeras.evaluation.angles import accuracy_at
 from rikeras.training.job import load_data, train
 
-BENCHMARKS = ["upright_mnist", "rotated_mnist", "eurosat", "nca_turned", "dbn_nca", "cdbn_few_labels"]
+BENCHMARKS = [
+    "upright_mnist",
+    "rotated_mnist",
+    "eurosat",
+    "nca_turned",
+    "dbn_nca",
+    "cdbn_few_labels",
+]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("benchmark", choices=BENCHMARKS)
     parser.add_argument("--data", required=True, help="mnist.npz, or EuroSAT's train/ and test/")
-    arguments = parser.parse_args()
+    arguments, flags = parser.parse_known_args()
     name, data = arguments.benchmark, arguments.data
     if name == "rotated_mnist":
         data = Path("runs/rotated_mnist.npz")
         data.parent.mkdir(exist_ok=True)
         regenerate(arguments.data, data)
 
-    config = parse_config([f"--flagfile={FLAGS / name}.flags", f"--data={data}"])
+    config = parse_config([f"--flagfile={FLAGS / name}.flags", f"--data={data}", *flags])
     run = train(config)
     metrics = json.loads((run / "metrics.json").read_text("utf-8"))
     model, test = keras.saving.load_model(run / "model.keras"), load_data(config)[0].test

@@ -18,6 +18,7 @@ from rikeras.training.recipes import WARMUP_SHARE, build_model
 
 FLAGS = Path(__file__).resolve().parents[1] / "train" / "flags"
 SEEDS = 3
+PRETRAINING_IMAGES = 20_000  # For comparisons over several seeds.
 
 
 def parse_arguments(about, rows, data_help="mnist.npz, with x_train, y_train, x_test and y_test"):
@@ -38,9 +39,11 @@ class Job:
         self.model = build_model(self.config, self.splits)
         self.on_pixels = with_scaling(self.model, self.scaling)
 
-    def pretrain(self):
-        """Returns the DBN that the model now starts from."""
-        return pretrain(self.model, self.scaling, self.splits.every_image, self.config)[0]
+    def pretrain(self, count=None):
+        """Returns the DBN that the model now starts from; it sees `count` images, or all."""
+        rng = np.random.default_rng(self.config.seed)
+        images = rng.permutation(self.splits.every_image)[:count]
+        return pretrain(self.model, self.scaling, images, self.config)[0]
 
     def start_from(self, dbn):
         start_from(dbn, self.model, self.scaling(self.splits.train.sample(1000).images))

@@ -2,24 +2,26 @@
 
 from collections import defaultdict
 
-from common import SEEDS, Job, mean_and_range, parse_arguments, print_row
+from common import PRETRAINING_IMAGES, SEEDS, Job, mean_and_range, parse_arguments, print_row
 
 from rikeras.evaluation.angles import accuracy_at
 
 COMMON = ("--model=baseline", "--validation_fraction=0", "--batch_size=32", "--epochs=1")
-COMMON += ("--learning_rate=0.001",)
+COMMON += ("--learning_rate=0.001", "--label_smoothing=0.2")
 DISTORTED = ("--augment_shift=0.06", "--augment_stretch=0.15", "--augment_warp=0.05")
 ROWS = {
-    "100": ("--labels=100", "--steps_per_epoch=150"),
+    "100": ("--labels=100", "--steps_per_epoch=120"),
     "1000": ("--labels=1000", "--steps_per_epoch=400"),
-    "100_distorted": ("--labels=100", "--steps_per_epoch=400", *DISTORTED),
-    "1000_distorted": ("--labels=1000", "--steps_per_epoch=800", *DISTORTED),
+    "100_distorted": ("--labels=100", "--steps_per_epoch=300", *DISTORTED),
+    "1000_distorted": ("--labels=1000", "--steps_per_epoch=600", *DISTORTED),
 }
 
 if __name__ == "__main__":
     arguments, errors = parse_arguments(__doc__, ROWS), defaultdict(list)
     for seed in range(arguments.seed, arguments.seed + SEEDS):
-        cdbn = Job(arguments, *COMMON, f"--seed={seed}", "--pretrain=cdbn").pretrain()
+        cdbn = Job(arguments, *COMMON, f"--seed={seed}", "--pretrain=cdbn").pretrain(
+            PRETRAINING_IMAGES
+        )
         for name in arguments.rows:
             for is_pretrained in (False, True):
                 job = Job(arguments, *COMMON, f"--seed={seed}", *ROWS[name])

@@ -3,14 +3,14 @@
 import keras
 import numpy as np
 import tensorflow as tf
-from common import SEEDS, Job, mean_and_range, parse_arguments, print_row
+from common import PRETRAINING_IMAGES, SEEDS, Job, mean_and_range, parse_arguments, print_row
 
 from rikeras.data.batches import training_batches
 from rikeras.evaluation.angles import accuracy_at_random_eighths
 from rikeras.losses import nca_penalty
 
 COMMON = ("--model=nca", "--merge_6_9", "--augment_turns=eighth", "--validation_fraction=0")
-COMMON += ("--epochs=1", "--steps_per_epoch=300")
+COMMON += ("--epochs=1", "--steps_per_epoch=250", "--nca_bank_size=5000")
 AS_WRITTEN = ("--nca_objective=literal", "--nca_activation=relu")
 # (flags, whether the weights start from N(0, 1), whether a CDBN then replaces the convolutions')
 ROWS = {
@@ -46,9 +46,9 @@ if __name__ == "__main__":
         before, after, sizes = [], [], []
         for seed in range(arguments.seed, arguments.seed + SEEDS):
             if is_pretrained and seed not in cdbns:
-                cdbns[seed] = Job(
-                    arguments, *COMMON, f"--seed={seed}", "--pretrain=cdbn"
-                ).pretrain()
+                cdbns[seed] = Job(arguments, *COMMON, f"--seed={seed}", "--pretrain=cdbn").pretrain(
+                    PRETRAINING_IMAGES
+                )
             job = Job(arguments, *COMMON, f"--seed={seed}", *flags)
             for weight in job.model.trainable_weights if is_normal else ():
                 weight.assign(np.random.normal(size=weight.shape))

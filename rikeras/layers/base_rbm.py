@@ -156,7 +156,8 @@ class BaseRBM(keras.layers.Layer):
             hidden = self.sample_hidden(self.sample_visible(hidden))
         samples = self.visible_mean(hidden) if self.mean_field else self.sample_visible(hidden)
         if persists:
-            self.particles.assign(ops.stop_gradient(samples))
+            state = self.sample_visible(hidden) if self.mean_field else samples
+            self.particles.assign(ops.stop_gradient(state))
         losses = self._free_energy(visible, hidden_input) + self._penalty(hidden_input)
         losses -= ops.mean(self.free_energy(ops.stop_gradient(samples)))
         if sample_weight is not None:

@@ -29,7 +29,7 @@ class NCARegularizer(keras.layers.Layer):
         self._paired = keras.metrics.Mean(name="paired")
 
     def build(self, input_shape: Any) -> None:
-        shapes = input_shape if isinstance(input_shape[0], list | tuple) else ()
+        shapes: Any = input_shape if isinstance(input_shape[0], list | tuple) else ()
         if len(shapes) != 2 or len(shapes[0]) != 2 or tuple(shapes[1][1:]) not in ((), (1,)):
             raise InputError(
                 "NCARegularizer needs [embeddings, labels], of shapes (batch, features) and "

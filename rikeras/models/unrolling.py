@@ -12,7 +12,7 @@ from rikeras.layers.base_rbm import BaseRBM
 from rikeras.models.dbn import DBN
 
 IMAGES_MATCHED = 256
-RELU_SHIFT = 2  # The sigmoid's tangent at 0 reaches zero at −2.
+SILENT_SHARE = 0.75  # Of a started ReLU's outputs.
 
 
 def unroll(dbn: DBN, trained: bool = True) -> keras.Model:
@@ -36,23 +36,32 @@ def unroll(dbn: DBN, trained: bool = True) -> keras.Model:
 def start_from(dbn: DBN, model: keras.Model, images: Any) -> None:
     """Gives a model's first layers the weights of the DBN's RBMs.
 
-    A ReLU has no ceiling, so copied as they are, the weights would hand the next layer far more
-    than it was trained on. Each ReLU layer is therefore scaled to match its RBM on `images`.
+    An RBM's sparse units say most in the sigmoid's lower tail, which a ReLU would cut off, and a
+    ReLU has no ceiling. So each ReLU unit's bias is set to make it active on a quarter of `images`'
+    positions, and the layer is scaled to match its RBM's output.
     """
     targets = [layer for layer in model.layers if hasattr(layer, "kernel")][: len(dbn.rbms)]
     theirs, ours = ([tuple(x.kernel.shape) for x in each] for each in (targets, dbn.rbms))
     if theirs != ours:
         raise InputError(f"The model's first kernels are {theirs}, but the DBN's are {ours}.")
     images = np.asarray(images[:: max(1, len(images) // IMAGES_MATCHED)], "float32")
+    features = dbn.visible_of(dbn.rbms[0], images)
     for rbm, target in zip(dbn.rbms, targets, strict=True):
-        kernel, bias, scale = rbm.kernel.numpy(), rbm.hidden_bias.numpy(), 1.0
-        if target.activation is keras.activations.relu:
-            visible = dbn.visible_of(rbm, images)
-            rectified = ops.relu(rbm.hidden_input(visible) + RELU_SHIFT)
-            if isinstance(rbm, ConvRBMLayer):
-                rectified = ops.max_pool(rectified, rbm.pool_size, padding="same")
-            wanted = ops.cast(rbm(visible), rectified.dtype)
-            # The least-squares scale; the tangent's own if nothing is active.
-            scale = float((ops.sum(rectified * wanted) + 0.25) / (ops.sum(rectified**2) + 1))
-            bias = bias + RELU_SHIFT
-        target.set_weights([scale * kernel, scale * bias])
+        kernel, bias = rbm.kernel.numpy(), rbm.hidden_bias.numpy()
+        wanted = ops.convert_to_numpy(ops.cast(rbm(dbn.visible_of(rbm, images)), "float32"))
+        if target.activation is not keras.activations.relu:
+            target.set_weights([kernel, bias])
+            features = wanted
+            continue
+        if not isinstance(rbm, ConvRBMLayer):
+            features = ops.reshape(features, (len(images), -1))
+        inputs = rbm.hidden_input(features)
+        if isinstance(rbm, ConvRBMLayer):
+            inputs = ops.max_pool(inputs, rbm.pool_size, padding="same")
+        inputs = ops.convert_to_numpy(inputs)
+        knees = np.quantile(inputs.reshape(-1, len(bias)), SILENT_SHARE, axis=0)
+        features = np.maximum(inputs - knees, 0)
+        # Least squares; the sigmoid's steepest slope if nothing is active.
+        scale = (np.sum(features * wanted) + 0.25) / (np.sum(features**2) + 1)
+        target.set_weights([scale * kernel, scale * (bias - knees)])
+        features = scale * features

@@ -16,7 +16,7 @@ from rikeras.turning import FILLS
 
 MODELS = ("invariant", "gao_ji", "dieleman", "rif", "baseline", "nca")
 # Fields that only some runs read: the starts of their names, and the settings that read them.
-_INVARIANT = {"model": ("invariant",), "nca_network": ("invariant",)}
+_INVARIANT: dict[str, tuple[str, ...]] = {"model": ("invariant",), "nca_network": ("invariant",)}
 READ_BY: dict[tuple[str, ...], dict[str, tuple[str, ...]]] = {
     ("rotations",): _INVARIANT | {"model": ("invariant", "gao_ji", "dieleman")},
     ("reflections", "width", "stages", "kernel_size", "centred"): _INVARIANT,
