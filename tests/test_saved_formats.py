@@ -32,6 +32,21 @@ def test_invariant_model_and_group_layers_of_format_1(tmp_path):
     np.testing.assert_allclose(outputs, expected["outputs"], atol=1e-5)
 
 
+def test_dbn_and_nca_models_of_format_1(tmp_path):
+    zipfile.ZipFile(FORMAT_1 / "nca.zip").extractall(tmp_path)
+    expected = np.load(FORMAT_1 / "nca.npz")
+    dbn, nca, regularizer = (
+        keras.saving.load_model(tmp_path / f"{name}.keras")
+        for name in ("dbn", "nca", "regularizer")
+    )
+    regularizer([expected["points"], expected["labels"]])
+    images = expected["images"]
+    found = {"dbn": dbn(images), "reconstructions": dbn.reconstruct(images), "nca": nca(images)}
+    for name, values in (found | {"loss": regularizer.losses[0]}).items():
+        np.testing.assert_allclose(values, expected[name], atol=1e-4, err_msg=name)
+    assert nca.settings.cross_entropy == 0.5
+
+
 def test_flags_of_format_1():
     config = parse_config([f"--flagfile={FORMAT_1 / 'flags.txt'}"])
     assert set((FORMAT_1 / "flags.txt").read_text().split()) <= set(config.as_flagfile().split())

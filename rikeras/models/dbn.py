@@ -80,6 +80,12 @@ class DBN(keras.Sequential):
         optimizer = type(self.optimizer).from_config(self.optimizer.get_config())
         self.compile(optimizer, run_eagerly=self.run_eagerly, jit_compile=self.jit_compile)
 
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        if len(self.rbms) == 1:
+            super().compile_from_config(config)
+        else:  # A stack's optimizer is always fresh, so there is no state to build and load.
+            self.compile(**keras.saving.deserialize_keras_object(config))
+
     def _meet(self, x: Any, rbm: BaseRBM) -> None:
         """Checks the range of a few rows, and starts a new RBM's visible biases from them."""
         if hasattr(x, "shape"):

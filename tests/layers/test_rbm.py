@@ -63,10 +63,13 @@ def test_contrastive_divergence_climbs_the_likelihood(kind, options, least_cosin
         assert np.linalg.norm(step) == pytest.approx(np.linalg.norm(slope), rel=0.05)
 
 
-def test_mean_field_ends_on_means():
-    rbm, grey = RBMLayer(2, mean_field=True, persistent=True), np.full((5, 3), 0.5)
-    rbm.contrastive_loss(grey)
-    np.testing.assert_allclose(rbm.particles, 0.5, atol=0.05)
+def test_mean_field_ends_on_means_but_keeps_samples_in_its_chains():
+    rbm = RBMLayer(2, visible="gaussian", mean_field=True, persistent=True)
+    rbm.build((None, 3))
+    rbm.kernel.assign(np.zeros((3, 2)))
+    # The means cost no energy; samples would cost 1/2 for each unit.
+    assert float(rbm.contrastive_loss(np.full((4, 3), 2.0))) == pytest.approx(3 * 2**2 / 2)
+    assert np.std(rbm.particles.numpy()) == pytest.approx(1, abs=0.15)
 
 
 @pytest.mark.parametrize("bias", [-1000, 1000])
