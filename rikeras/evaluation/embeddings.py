@@ -28,8 +28,9 @@ def most_similar(
     from sklearn.neighbors import NearestNeighbors  # Slow to import, and seldom needed.
 
     count = min(whole_number("count", count), len(images))
-    is_single = np.ndim(queries) < np.ndim(images)
+    queries, images = np.asarray(queries), np.asarray(images)
+    is_single = queries.ndim < images.ndim and (*queries.shape[1:], 1) != images.shape[1:]
     index = NearestNeighbors(n_neighbors=count).fit(embed(model, images).astype("float64"))
-    points = embed(model, np.asarray(queries)[None] if is_single else queries)
+    points = embed(model, queries[None] if is_single else queries)
     distances, rows = index.kneighbors(points.astype("float64"))
     return (rows[0], distances[0]) if is_single else (rows, distances)

@@ -51,6 +51,7 @@ def embedding_picture(model: keras.Model, part: Part, class_names: Sequence[str]
 
 def pretraining_pictures(dbn: DBN, scaling: keras.Layer, part: Part) -> list[Picture]:
     images = np.asarray(scaling(part.sample(COLUMNS).images.astype("float32")))
+    images = images.clip(0, 1)  # A test image may pass the training images' range.
     filters = np.moveaxis(dbn.rbms[0].kernel.numpy(), -1, 0)[:FILTERS_SHOWN]
     if filters.ndim == 2:
         filters = filters.reshape(-1, *images.shape[1:])

@@ -1,6 +1,7 @@
 """Deep belief networks: stacks of RBMs, trained one at a time without labels."""
 
 import contextlib
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ CDBN_SPARSITY = (0.02, 0.08)
 LEARNING_RATES = {"dbn": 4e-3, "cdbn": 2e-2}
 ADAM_BETA = 0.5  # With the usual momentum, the weights outrun the chains.
 ROWS_INSPECTED = 1000
+WIDEST_SPREAD = 50  # Of Gaussian units' values, in standard deviations of their noise.
 
 
 @keras.saving.register_keras_serializable(package="rikeras")
@@ -31,6 +33,7 @@ class DBN(keras.Sequential):
     def __init__(self, layers: Any = None, **kwargs: Any) -> None:
         super().__init__(layers, **kwargs)
         self._depth: int | None = None  # Of the RBM that is learning.
+        self._resting: tuple[int, ...] = ()  # The layers that are frozen only while it does.
         self._error = keras.metrics.Mean(name="reconstruction_error")
 
     @property
@@ -61,24 +64,36 @@ class DBN(keras.Sequential):
             yield
             return
         self._assert_compile_called("fit")
-        trainable = {layer: layer.trainable for layer in self.layers}
-        for layer in self.layers:
-            layer.trainable = trainable[layer] and layer is self.rbms[depth]
-        if len(self.rbms) > 1:
-            self._renew_optimizer()
+        self._resting = tuple(
+            index
+            for index, layer in enumerate(self.layers)
+            if layer.trainable and layer is not self.rbms[depth]
+        )
+        self._set_resting(trainable=False)
+        as_compiled = self.optimizer.get_config()  # A callback may change the rate.
+        self._renew_optimizer(as_compiled)
         self._depth = depth
         try:
             yield
         finally:
-            self._depth = None
-            for layer, was_trainable in trainable.items():
-                layer.trainable = was_trainable
-            if len(self.rbms) > 1:
-                self._renew_optimizer()
+            self._set_resting(trainable=True)
+            self._depth, self._resting = None, ()
+            self._renew_optimizer(as_compiled)
 
-    def _renew_optimizer(self) -> None:
-        optimizer = type(self.optimizer).from_config(self.optimizer.get_config())
-        self.compile(optimizer, run_eagerly=self.run_eagerly, jit_compile=self.jit_compile)
+    def _set_resting(self, trainable: bool) -> None:
+        for index in self._resting:
+            self.layers[index].trainable = trainable
+
+    def _renew_optimizer(self, config: dict[str, Any]) -> None:
+        if len(self.rbms) > 1:
+            optimizer = type(self.optimizer).from_config(dict(config))
+            self.compile(optimizer, run_eagerly=self.run_eagerly, jit_compile=self.jit_compile)
+
+    def get_config(self) -> dict[str, Any]:
+        self._set_resting(trainable=True)  # Or a checkpoint would reload with them frozen.
+        config = super().get_config()
+        self._set_resting(trainable=False)
+        return config
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         if len(self.rbms) == 1:
@@ -88,19 +103,33 @@ class DBN(keras.Sequential):
 
     def _meet(self, x: Any, rbm: BaseRBM) -> None:
         """Checks the range of a few rows, and starts a new RBM's visible biases from them."""
+        x = keras.tree.flatten(x)[0] if isinstance(x, list | tuple | dict) else x
         if hasattr(x, "shape"):
             rows = x[:: max(1, len(x) // ROWS_INSPECTED)]
         else:
             rows = keras.tree.flatten(next(iter(x)))[0]
         rows = ops.cast(ops.convert_to_tensor(rows), "float32")
         self(rows[:1])  # Builds the layers, and checks the shape.
-        visible = ops.convert_to_numpy(ops.cast(self.visible_of(rbm, rows), "float32"))
-        rbm.check_range(visible)
+        visible = self._checked_visible(rbm, rows)
+        if visible.std() > WIDEST_SPREAD * rbm.noise and rbm.visible == "gaussian":
+            warnings.warn(
+                f"The input of {rbm.name} spreads by {visible.std():g}, far more than its noise, "
+                f"{rbm.noise:g}. Scale the data (8-bit pixels by 1/255).",
+                stacklevel=3,
+            )
         if rbm.trainable and not ops.any(rbm.visible_bias):
             rbm.visible_bias.assign(rbm.base_rates(visible))
 
+    def _checked_visible(self, rbm: BaseRBM, inputs: Any) -> np.ndarray:
+        visible = ops.convert_to_numpy(ops.cast(self.visible_of(rbm, inputs), "float32"))
+        rbm.check_range(visible)
+        return visible
+
     def visible_of(self, rbm: BaseRBM, inputs: Tensor) -> Tensor:
-        """What the layers below an RBM make of the inputs."""
+        """What the layers below an RBM make of the inputs, in any form that Keras takes."""
+        (inputs,) = keras.tree.flatten(inputs)
+        if len(inputs.shape) == 3 and isinstance(self.layers[0], ConvRBMLayer):
+            inputs = inputs[..., None]
         for layer in self.layers[: self.layers.index(rbm)]:
             inputs = layer(inputs)
         return inputs
@@ -130,6 +159,7 @@ class DBN(keras.Sequential):
         return self._descend(top.visible_mean(top.sample_hidden(visible)), inputs)
 
     def _descend(self, units: Tensor, inputs: Any) -> np.ndarray:
+        self._checked_visible(self.rbms[0], inputs)
         for rbm in reversed(self.rbms[:-1]):
             visible = self.visible_of(rbm, inputs)
             units = ops.reshape(units, rbm.compute_output_shape(tuple(visible.shape)))

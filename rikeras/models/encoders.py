@@ -33,20 +33,25 @@ def build_nca_model(
     Args:
         network: "baseline", "invariant", "dbn" (784-500-500-2000 for digits, untrained), or a
             model, which then decides the input's shape. A `DBN` is unrolled; any other model
-            shares its layers, except for a last softmax.
+            shares its layers, except the last if that gives class probabilities.
         activation: The embedding's. The thesis has "relu".
         **settings: The fields of `NCASettings`.
     """
     options, is_baseline = NCASettings(**settings), network == "baseline"
     if not isinstance(network, keras.Model):
         network = _named(one_of("network", network, NETWORKS), input_shape, num_classes)
+    if options.bank_size < whole_number("num_classes", num_classes, minimum=2):
+        raise InputError(f"A bank_size of {options.bank_size} cannot hold {num_classes} classes.")
     images, features = _graph(network, is_baseline)
+    name = "nca3"
+    while not is_baseline and name in {layer.name for layer in network.layers}:
+        name += "_next"
     embeddings = keras.layers.Dense(
         whole_number("embedding_size", embedding_size),
         one_of("activation", activation, ACTIVATIONS),
         kernel_initializer="he_normal" if activation == "relu" else "glorot_uniform",
         dtype="float32",
-        name="nca3",
+        name=name,
     )(features)
     vote = NearestNeighbours(num_classes, options.bank_size, options.neighbours, name="neighbours")
     return compile_classifier(NCAModel(images, vote(embeddings), options, is_baseline, name="nca"))
@@ -68,7 +73,8 @@ def _graph(network: keras.Model, is_baseline: bool) -> tuple[Any, Any]:
     if not hasattr(network, "inputs") or len(network.inputs) != 1:
         raise InputError("network must be a functional or Sequential model with one keras.Input.")
     last = network.layers[-1]
-    if getattr(last, "activation", None) is keras.activations.softmax:
+    is_softmax = getattr(last, "activation", None) is keras.activations.softmax
+    if is_softmax or isinstance(last, keras.layers.Softmax | NearestNeighbours):
         network = without_layer(network, last)
     features = network.outputs[0]
     if len(features.shape) > 2:

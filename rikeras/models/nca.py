@@ -2,7 +2,9 @@
 
 import dataclasses
 import inspect
+import itertools
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -13,7 +15,7 @@ from rikeras.arguments import InputError, Tensor, number, one_of, whole_number
 from rikeras.layers.neighbours import check_labels
 from rikeras.losses import has_partner, nca_penalty, nca_votes, rif_penalty
 from rikeras.models.common import class_probabilities
-from rikeras.models.nca_data import PairedBatches, as_array, choose_bank
+from rikeras.models.nca_data import PairedBatches, choose_bank, labelled_arrays, start_of_stream
 from rikeras.models.rif import RIFSettings
 from rikeras.models.turned_path import TurnedPath
 from rikeras.sampling import balanced_rows
@@ -86,15 +88,20 @@ class NCAModel(keras.Model):
             raise NotImplementedError("Training an NCA model needs KERAS_BACKEND=tensorflow.")
         call = inspect.signature(keras.Model.fit).bind(self, *args, **kwargs)
         given = call.arguments
-        source = given.get("x") if given.get("y") is None else self._pair_arrays(given)
-        if hasattr(source, "shape"):
-            raise InputError("An NCA model's fit needs labels.")
-        steps = given.get("steps_per_epoch") if bank is None else None
-        images, labels = choose_bank(
-            source if bank is None else bank, self.settings.bank_size, steps
-        )
+        if given.get("y") is not None or hasattr(given.get("x"), "shape"):
+            arrays = self._pair_arrays(given)
+            bank = arrays if bank is None else bank
+        elif bank is None:
+            bank = self._batches_to_bank(given)
+        images, labels = choose_bank(bank, self.settings.bank_size)
         num_classes = self.layers[-1].num_classes
         check_labels(labels, num_classes)
+        if absent := np.setdiff1d(np.arange(num_classes), labels).tolist():
+            warnings.warn(
+                f"The bank has no image of classes {absent[:10]}, so they cannot be predicted. "
+                "If the data has some, give fit bank=(images, labels).",
+                stacklevel=2,
+            )
         draft = balanced_rows(labels, max(DRAFT_BANK, 2 * num_classes), np.random.default_rng(0))
         callbacks = given.get("callbacks") or []
         given["callbacks"] = [
@@ -113,11 +120,11 @@ class NCAModel(keras.Model):
 
     def _pair_arrays(self, given: dict[str, Any]) -> tuple[np.ndarray, ...]:
         """Replaces the arrays among `fit`'s arguments by paired batches, and returns them."""
-        arrays: tuple[np.ndarray, ...] = (as_array(given["x"]), as_array(given.pop("y")).ravel())
+        arrays: tuple[np.ndarray, ...] = labelled_arrays(given["x"], given.pop("y", None))
         if (weights := given.pop("sample_weight", None)) is not None:
+            if np.size(weights) != len(arrays[1]):
+                raise InputError(f"Each image needs one sample_weight, not {np.shape(weights)}.")
             arrays += (np.ravel(weights),)
-        if len(sizes := {len(array) for array in arrays}) > 1:
-            raise InputError(f"Each image needs one label, but the arrays' sizes are {sizes}.")
         check_labels(arrays[1], self.layers[-1].num_classes)
         if (share := given.pop("validation_split", 0)) and given.get("validation_data") is None:
             kept = int(len(arrays[1]) * (1 - share))
@@ -126,9 +133,20 @@ class NCAModel(keras.Model):
         given["x"] = PairedBatches(arrays, given.pop("batch_size", None) or BATCH_SIZE)
         return arrays
 
+    def _batches_to_bank(self, given: dict[str, Any]) -> Any:
+        """Another reading of `fit`'s batches, which leaves them all for training."""
+        batches, steps = given.get("x"), given.get("steps_per_epoch")
+        if isinstance(batches, Iterator):
+            for_training, batches = itertools.tee(batches)
+            given["x"] = (batch for batch in for_training)  # Keras takes no other iterator.
+        elif not steps:
+            return batches
+        steps = steps and steps * given.get("epochs", 1)
+        return start_of_stream(batches, steps, self.settings.bank_size)
+
     def fill_bank(self, images: Any, labels: Any) -> None:
         """Makes these the images that vote; past `bank_size`, a sample balanced by class."""
-        images, labels = choose_bank((images, labels), self.settings.bank_size, None)
+        images, labels = choose_bank((images, labels), self.settings.bank_size)
         batches = np.split(images, range(BATCH_SIZE, len(images), BATCH_SIZE))
         embeddings = np.concatenate([self._encoder.predict_on_batch(rows) for rows in batches])
         self.layers[-1].store(embeddings, labels)

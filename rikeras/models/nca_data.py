@@ -8,7 +8,11 @@ from typing import Any
 import keras
 import numpy as np
 
+from rikeras.arguments import InputError
 from rikeras.sampling import balanced_rows, paired_rows
+
+SMALLEST_BATCH = 4  # Two pairs. In one, each image can only pick its classmate.
+STREAM_BANKS = 5  # A stream that may never end is read for at most this many banks' worth.
 
 
 class PairedBatches(keras.utils.PyDataset):
@@ -16,6 +20,7 @@ class PairedBatches(keras.utils.PyDataset):
 
     def __init__(self, arrays: tuple[np.ndarray, ...], batch_size: int) -> None:
         super().__init__()
+        check_batch_size(batch_size)
         self._arrays, self._batch_size = arrays, batch_size
         self._rng = np.random.default_rng(np.random.randint(2**31))  # Follows Keras's seed.
         self.on_epoch_end()
@@ -31,24 +36,55 @@ class PairedBatches(keras.utils.PyDataset):
         return tuple(array[rows] for array in self._arrays)
 
 
-def choose_bank(source: Any, size: int, steps: int | None) -> tuple[np.ndarray, np.ndarray]:
-    """Up to `size` images and labels, balanced by class, from a tuple of arrays or from batches."""
+def check_batch_size(size: int) -> None:
+    if size < SMALLEST_BATCH:
+        raise InputError(f"NCA needs a batch_size of at least {SMALLEST_BATCH}, not {size}.")
+
+
+def choose_bank(source: Any, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `size` images and labels, balanced by class, from a pair of arrays or from batches."""
+    is_pair = isinstance(source, tuple | list) and hasattr(source[-1], "shape")
     rng, kept = np.random.default_rng(0), []
-    for arrays in _batches(source, steps):
-        kept.append(arrays)
+    for batch in [tuple(source)] if isinstance(source, tuple) or is_pair else source:
+        kept.append(_teaching(batch))
         if sum(len(labels) for _, labels in kept) > 2 * size:
             kept = [_thinned(kept, size, rng)]
     return _thinned(kept, size, rng)
 
 
-def _batches(source: Any, steps: int | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    batches = [source] if isinstance(source, tuple) else itertools.islice(source, steps)
-    for batch in batches:
-        images, labels, weights = keras.utils.unpack_x_y_sample_weight(batch)
-        images, labels = as_array(images), np.ravel(as_array(labels))
-        if weights is not None and not np.all(weights):
-            images, labels = (array[np.ravel(weights) != 0] for array in (images, labels))
-        yield images, labels
+def start_of_stream(batches: Any, steps: int | None, size: int) -> Iterator[tuple[Any, Any]]:
+    """What the first `steps` batches hold, each image once, since a stream may repeat."""
+    seen: set[int] = set()
+    count = 0
+    for batch in itertools.islice(batches, steps):
+        images, labels = _teaching(batch)
+        rows = {hash(image.tobytes()): row for row, image in enumerate(images)}
+        new = [row for key, row in rows.items() if key not in seen]
+        seen.update(rows)
+        yield images[new], labels[new]
+        if (count := count + len(labels)) >= STREAM_BANKS * size:
+            return
+
+
+def labelled_arrays(images: Any, labels: Any) -> tuple[np.ndarray, np.ndarray]:
+    if labels is None:
+        raise InputError("An NCA model needs labels with its images.")
+    images, labels = as_array(images), as_array(labels)
+    if labels.size != len(images):
+        raise InputError(
+            f"Each of the {len(images)} images needs one label, as a number and not one-hot, but "
+            f"the labels have shape {labels.shape}."
+        )
+    return images, labels.ravel()
+
+
+def _teaching(batch: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The images and labels whose weight is not zero."""
+    images, labels, weights = keras.utils.unpack_x_y_sample_weight(batch)
+    images, labels = labelled_arrays(images, labels)
+    if weights is None or np.all(weights):
+        return images, labels
+    return images[np.ravel(weights) != 0], labels[np.ravel(weights) != 0]
 
 
 def _thinned(batches: list[Any], size: int, rng: np.random.Generator) -> tuple[Any, Any]:

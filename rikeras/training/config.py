@@ -11,6 +11,7 @@ from rikeras.data.sources import SAMPLE
 from rikeras.layers.base_rbm import VISIBLE_UNITS
 from rikeras.models import encoders, nca
 from rikeras.models.invariant import WIDTHS
+from rikeras.models.nca_data import check_batch_size
 from rikeras.models.rif import METHODS, OBJECTIVES, PROCEDURES, RIFSettings
 from rikeras.turning import FILLS
 
@@ -151,13 +152,16 @@ class TrainConfig:
             if value != field.default and not self.reads(field.name):
                 readers = _readers(field.name)
                 wanted = (f"--{name}={' or '.join(values)}" for name, values in readers.items())
-                instead = "" if "pretrain" in readers else f", not {self.network}"
+                chosen = f"nca on {self.network}" if self.model == "nca" else self.model
+                instead = "" if "pretrain" in readers else f", not {chosen}"
                 raise InputError(f"--{field.name} is for {', or '.join(wanted)}{instead}.")
         if self.pretrain and self.network not in PRETRAINS[self.pretrain]:
             raise InputError(
                 f"--pretrain={self.pretrain} does not fit the {self.network} network: cdbn is for "
                 "baseline, rif and nca on the baseline, and dbn is for --nca_network=dbn."
             )
+        if self.model == "nca" and self.batch_size:
+            check_batch_size(self.batch_size)
         if self.rif_method == "ring":
             one_of("With --rif_method=ring, --rif_rotations", self.rif_rotations, (2, 4, 8))
 

@@ -34,15 +34,24 @@ def test_rbms_learn_one_at_a_time_and_unroll_to_the_same_function():
     np.testing.assert_allclose(rikeras.unroll(model)(BARS), model(BARS), atol=1e-6)
 
 
-def test_fit_names_the_range_of_raw_pixels():
+def test_a_checkpoint_is_not_frozen_and_each_rbm_starts_at_the_compiled_rate(tmp_path):
+    model, path = rikeras.build_dbn_model(12, (3, 2)), tmp_path / "dbn.keras"
+    halve = keras.callbacks.LearningRateScheduler(lambda _, rate: rate / 2)
+    logs = model.fit([BARS], callbacks=[halve, keras.callbacks.ModelCheckpoint(path)], verbose=0)
+    assert logs.history["learning_rate"] == pytest.approx([2e-3, 2e-3])
+    assert all(rbm.trainable for rbm in keras.saving.load_model(path).rbms)
+
+
+@pytest.mark.parametrize("method", ["fit", "reconstruct"])
+def test_the_range_of_raw_pixels_is_named(method):
     with pytest.raises(ValueError, match="range 0 to 1, not 0 to 255"):
-        rikeras.build_dbn_model(12, 4).fit(255 * BARS)
+        getattr(rikeras.build_dbn_model(12, 4), method)(255 * BARS)
 
 
 def test_a_cdbn_learns_sparse_features_and_hands_them_to_the_baseline(digits):
     images = digits.images[:640, 7:21, 7:21] / 255
     cdbn, model = rikeras.build_cdbn_model((14, 14, 1)), rikeras.build_baseline_model((14, 14, 1))
-    cdbn.fit(images, batch_size=8, verbose=0)
+    cdbn.fit(images[..., 0], batch_size=8, verbose=0)
     images = images[:64].astype("float32")
     assert np.mean(np.square(cdbn.reconstruct(images) - images)) < images.var() / 2
     assert np.mean(cdbn.rbms[0](images)) < 0.1

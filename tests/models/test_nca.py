@@ -52,6 +52,44 @@ def test_validation_images_do_not_vote():
     assert np.sum(model.layers[-1].labels.numpy() >= 0) == 40
 
 
+def banked(model):
+    labels = model.layers[-1].labels.numpy()
+    return np.bincount(labels[labels >= 0].astype(int)).tolist()
+
+
+def test_streams_lose_nothing_to_the_bank_and_fill_it_once_with_each_image():
+    model, images, labels = small_model(), noise(60, 6, 6, 1), np.arange(60) // 20
+    model.fit(((images[i::3], labels[i::3]) for i in range(3)), verbose=0)
+    assert int(model.optimizer.iterations) == 3 and banked(model) == [20, 20, 20]
+    endless = tf.data.Dataset.from_tensor_slices((images, labels)).repeat().batch(20)
+    model.fit(endless, steps_per_epoch=2, epochs=3, shuffle=False, verbose=0)
+    assert banked(model) == [20, 20, 20]
+    with pytest.warns(UserWarning, match=r"no image of classes \[2\]"):
+        model.fit(endless, steps_per_epoch=2, shuffle=False, verbose=0)
+
+
+def test_any_classifier_can_be_the_network():
+    network = rikeras.build_baseline_model((4, 4, 1), 3)
+    for _ in range(2):
+        network = rikeras.build_nca_model(num_classes=3, network=network)
+        assert network.layers[-2].input.shape == (None, 70)
+
+
+def test_the_literal_objective_and_turned_images_are_what_a_step_minimises():
+    images, labels = noise(12, 6, 6, 1) / 4, np.arange(12) % 3
+    model = small_model(objective="literal")
+    expected = -rikeras.losses.nca_objective(rikeras.embed(model, images), labels) / 12
+    assert model.train_on_batch(images, labels, return_dict=True)["loss"] == pytest.approx(
+        float(expected), abs=1e-5
+    )
+    model = small_model(rif=1)
+    model.compile("adam", "sparse_categorical_crossentropy", run_eagerly=True)
+    for batch, differs in ((images, True), (images[:, :1, :1] + 0 * images, False)):
+        model.reset_metrics()
+        logs = model.train_on_batch(batch, labels, return_dict=True)
+        assert (logs["loss"] - logs["nca_loss"] > 0.01) == differs  # A flat image turns to itself.
+
+
 @pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
 def test_nca_with_cross_entropy_and_rif_in_half_precision(policy, request):
     request.addfinalizer(lambda: keras.config.set_dtype_policy("float32"))
@@ -71,8 +109,16 @@ def test_the_invariant_network_keeps_its_guarantee_after_nca():
 
 
 @pytest.mark.parametrize(
-    ("labels", "message"), [(None, "needs labels"), ([0, 1, 2, 3], "0 to 2"), ([0], "one label")]
+    ("arguments", "message"),
+    [
+        ({"y": None}, "needs labels"),
+        ({"y": [0, 1, 2, 3]}, "0 to 2"),
+        ({"y": [0]}, "one label"),
+        ({"y": np.eye(4, 3)}, "not one-hot"),
+        ({"bank": [noise(4, 6, 6, 1), np.arange(3)]}, "one label"),
+        ({"batch_size": 2}, "at least 4"),
+    ],
 )
-def test_wrong_labels_are_named(labels, message):
+def test_mistakes_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
-        small_model().fit(noise(4, 6, 6, 1), labels)
+        small_model().fit(noise(4, 6, 6, 1), **{"y": [0, 1, 2, 0]} | arguments)

@@ -10,6 +10,7 @@ from PIL import Image
 import rikeras
 from rikeras.cli.flags import parse_config
 from rikeras.data.scaling import learn_scaling
+from rikeras.evaluation.pictures import pretraining_pictures
 from rikeras.training import train
 from rikeras.training.checkpoint import Checkpoint
 from rikeras.training.job import load_data
@@ -60,12 +61,26 @@ def test_pretraining_resumes_exactly():
         def checkpoint(depth, dbn):
             return kinds[depth](Path(f"{name}{depth}.npz"), dbn, splits)
 
-        pretrain(model, learn_scaling(images), images, config, checkpoint)
+        dbn, _ = pretrain(model, learn_scaling(images), images, config, checkpoint)
+        kernels = (np.ravel(x.kernel.numpy()) for x in (dbn.rbms[1], model.get_layer("conv2")))
+        assert np.corrcoef(*kernels)[0, 1] > 0.999
         return model.get_weights()
 
     with pytest.raises(KeyboardInterrupt):
         run("broken", (Checkpoint, Interrupted))
     assert all(map(np.array_equal, run("broken"), run("whole")))
+
+
+def test_a_dense_dbn_starts_its_encoder_and_pictures_brighter_test_images():
+    np.savez("data.npz", **ARRAYS | {"x_test": ARRAYS["x_test"] + 15})
+    flags = ["--nca_network=dbn", "--pretrain=dbn", "--pretrain_epochs=1"]
+    splits, config = load_data(parse_config([*FLAGS, *flags]))
+    model, scaling = build_model(config, splits), learn_scaling(splits.every_image)
+    dbn, _ = pretrain(model, scaling, splits.every_image, config)
+    images = scaling(splits.train.images)
+    features = keras.Model(model.input, model.get_layer("rbm3").output)(images)
+    np.testing.assert_allclose(features, dbn(images), atol=1e-5)
+    assert len(pretraining_pictures(dbn, scaling, splits.test)) == 3
 
 
 @pytest.mark.parametrize(
@@ -75,6 +90,7 @@ def test_pretraining_resumes_exactly():
         (["--labels=3"], "same-class pairs"),
         (["--unlabelled=large.npz"], r"are \(9, 9, 1\) uint8, but"),
         (["--unlabelled=gone"], "does not exist"),
+        (["--batch_size=2"], "at least 4"),
         (["--nca_network=invariant"], "does not fit"),
     ],
 )
