@@ -14,7 +14,7 @@ from rikeras.evaluation.embeddings import embed
 from rikeras.models import DBN
 
 COLUMNS, FILTERS_SHOWN, POINTS_SHOWN = 12, 48, 1000
-SAMPLING_STEPS = 100
+SAMPLING_STEPS = (1, 10, 100)
 
 
 class Picture(NamedTuple):
@@ -68,7 +68,10 @@ def pretraining_pictures(dbn: DBN, scaling: keras.Layer, part: Part) -> list[Pic
         ),
         Picture(
             "Samples",
-            f"Where the top RBM's chains are, {SAMPLING_STEPS} Gibbs steps after those images.",
-            plots.tiles(dbn.sample(images, SAMPLING_STEPS), len(images)),
+            "Where the top RBM's chains are {}, {} and {} Gibbs steps after those images. Long "
+            "chains may fade, because plain CD trains only on short ones.".format(*SAMPLING_STEPS),
+            plots.tiles(
+                np.concatenate([dbn.sample(images, steps) for steps in SAMPLING_STEPS]), len(images)
+            ),
         ),
     ]

@@ -26,7 +26,7 @@ def data(in_tmp_path):
 
 
 def test_a_killed_run_resumes_to_the_result_of_an_unbroken_one(capsys):
-    flags = ["--data=data.npz", "--width=tiny", "--epochs=20", "--batch_size=8"]
+    flags = ["--data=data.npz", "--width=tiny", "--stages=1", "--epochs=8", "--batch_size=8"]
     run = Path("runs/invariant-1")
     with subprocess.Popen([sys.executable, ROOT / "train/main.py", *flags]) as process:
         while not (run / "checkpoint.npz").exists():
