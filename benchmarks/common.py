@@ -34,6 +34,7 @@ class Job:
 
     def __init__(self, arguments, *flags):
         flags = (f"--data={arguments.data}", f"--seed={arguments.seed}", *flags)
+        flags += ("--nokeep_best", "--noclass_weights")  # Methods are compared as they end.
         self.splits, self.config = load_data(parse_config(flags))
         self.scaling = learn_scaling(self.splits.every_image)
         self.model = build_model(self.config, self.splits)

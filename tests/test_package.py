@@ -5,12 +5,12 @@ import zipfile
 from tests.support import ROOT, run_python
 
 # Each may import only those before it.
-ORDER = """arguments sampling geometry turning losses optimizers layers models
-           data evaluation serving training cli"""
+ORDER = """arguments files progress sampling geometry turning losses optimizers layers models
+           data evaluation serving training inference cli"""
 
 WITHOUT_TENSORFLOW = """
 import sys
-sys.modules["tensorflow"] = None
+sys.modules.update(dict.fromkeys(["tensorflow", "tifffile", "imagecodecs", "tqdm"]))
 import numpy as np, rikeras
 assert rikeras.RotatedConv2D(2, 3)(np.ones((1, 5, 5, 1))).shape == (1, 5, 5, 8, 2)
 assert rikeras.build_rif_model((8, 8, 1)).predict(np.ones((2, 8, 8, 1))).shape == (2, 9)

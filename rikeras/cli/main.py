@@ -1,34 +1,128 @@
 """Picks the command, and turns a user's mistake into one line and an exit status."""
 
+import json
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 from rikeras import __version__
 from rikeras.arguments import InputError
-from rikeras.cli.flags import describe_flags, parse_config
-from rikeras.training import train
+from rikeras.cli.flags import describe_flags, parse_config, parse_flags
+from rikeras.data.listing import readable
+from rikeras.data.spreadsheets import ENCODING
+from rikeras.files import written_whole
+from rikeras.inference import EvaluateConfig, PredictConfig, Prediction, evaluate, predict
+from rikeras.inference.predicting import write_csv
+from rikeras.inference.scoring import describe_scores
+from rikeras.training import TrainConfig, train
+from rikeras.training.findings import left_out_lines
 
-USAGE = """usage: rikeras train [--flagfile=FILE] [--FLAG=VALUE ...]
+SOME_FILES_UNREADABLE, MISTAKE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
-Trains a model, tests it at every angle, and writes a run folder and a SavedModel.
-"""
+
+def _train(arguments: Sequence[str]) -> int:
+    train(parse_config(arguments))
+    return 0
+
+
+def _evaluate(arguments: Sequence[str]) -> int:
+    config = parse_config(arguments, EvaluateConfig)
+    scores = evaluate(config)
+    for line in left_out_lines(scores["left_out"]):
+        print(line, file=sys.stderr)
+    print(json.dumps(scores, indent=2) if config.json else describe_scores(scores))
+    return SOME_FILES_UNREADABLE if scores["unreadable"] else 0
+
+
+def _predict(arguments: Sequence[str]) -> int:
+    config, paths = parse_flags(arguments, PredictConfig)
+    if config.output and os.path.lexists(config.output):
+        raise InputError(f"--output={config.output} exists; give the name of a new file.")
+    results, status = predict(config, paths), 0
+
+    def predictions() -> Iterator[Prediction]:
+        nonlocal status
+        for result in results:
+            if isinstance(result, Prediction):
+                yield result
+            else:
+                _complain(result)
+                status = SOME_FILES_UNREADABLE
+
+    if config.output:
+        with (
+            written_whole(Path(config.output)) as draft,
+            draft.open("w", encoding=ENCODING, errors="surrogateescape", newline="") as file,
+        ):
+            write_csv(predictions(), file)
+    else:
+        write_csv(predictions(), sys.stdout)
+    return status
+
+
+class Command(NamedTuple):
+    run: Callable[[Sequence[str]], int]
+    config: type
+    usage: str
+    about: str
+
+
+COMMANDS = {
+    "train": Command(
+        _train,
+        TrainConfig,
+        "[--data=SOURCE] [--flagfile=FILE] [--FLAG=VALUE ...]",
+        "Trains a model, tests it at every angle, and writes a run folder and a SavedModel.",
+    ),
+    "evaluate": Command(
+        _evaluate,
+        EvaluateConfig,
+        "--run=RUN [--data=SOURCE]",
+        "Scores a run, by angle and by class. A flag that is not given is as in training.",
+    ),
+    "predict": Command(
+        _predict,
+        PredictConfig,
+        "--run=RUN PATH...",
+        "Classifies image files and folders, and prints a CSV of path, label and probability.",
+    ),
+}
 
 
 def main(arguments: Sequence[str]) -> int:
     if not arguments or {"-h", "--help"} & set(arguments):
-        print(USAGE, describe_flags(), sep="\n")
+        print(_help(arguments[0] if arguments else ""))
         return 0
     if arguments[0] == "--version":
         print(f"rikeras {__version__}")
         return 0
     try:
-        if arguments[0] != "train":
-            raise InputError(f"Unknown command {arguments[0]!r}; try 'rikeras train'.")
-        train(parse_config(arguments[1:]))
+        if arguments[0] not in COMMANDS:
+            raise InputError(f"Unknown command {arguments[0]!r}; try {', '.join(COMMANDS)}.")
+        status = COMMANDS[arguments[0]].run(arguments[1:])
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:
+        # As after `| head`. Python would report it again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
     except (InputError, OSError) as error:
-        print("rikeras:", *str(error).splitlines(), file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        print("rikeras: interrupted.", file=sys.stderr)
-        return 130
-    return 0
+        _complain(error)
+        return MISTAKE
+    except KeyboardInterrupt as error:
+        _complain(error, "interrupted.")
+        return INTERRUPTED
+
+
+def _help(name: str) -> str:
+    shown = {name: COMMANDS[name]} if name in COMMANDS else COMMANDS
+    usages = [f"usage: rikeras {name} {c.usage}\n\n{c.about}\n" for name, c in shown.items()]
+    more = "'rikeras COMMAND --help' lists a command's flags."
+    return "\n".join([*usages, describe_flags(shown[name].config) if name in shown else more])
+
+
+def _complain(error: BaseException, text: str = "") -> None:
+    lines = [*readable(text or str(error)).splitlines(), *getattr(error, "__notes__", ())]
+    print("rikeras:", *lines, file=sys.stderr)

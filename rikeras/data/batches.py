@@ -1,5 +1,7 @@
 """`tf.data` pipelines whose every batch depends only on the seed and the step."""
 
+from collections.abc import Callable
+
 import keras
 import numpy as np
 import tensorflow as tf
@@ -17,9 +19,13 @@ def training_batches(
     seed: int,
     first_step: int = 0,
     paired: bool = False,
+    class_weights: np.ndarray | None = None,
 ) -> tf.data.Dataset:
-    """Endless full batches, reshuffled for each pass; if `paired`, with classmates side by side."""
-    images, labels = tf.constant(part.images), tf.constant(part.labels)
+    """Endless full batches, reshuffled for each pass; if `paired`, with classmates side by side.
+
+    With `class_weights`, a batch's third element is each image's weight.
+    """
+    fetch = _fetcher(part, scaling)
 
     def seed_for(stream: int, number: tf.Tensor) -> tf.Tensor:
         return tf.stack([tf.constant(2 * seed + stream, tf.int64), number])
@@ -35,9 +41,10 @@ def training_batches(
             order = tf.random.experimental.stateless_shuffle(rows, seed_for(0, number))
         return tf.data.Dataset.from_tensor_slices(order)
 
-    def load(step: tf.Tensor, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        batch = scaling(tf.cast(tf.gather(images, rows), tf.float32))
-        return augmentation(batch, seed_for(1, step)), tf.gather(labels, rows)
+    def load(step: tf.Tensor, rows: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        images, labels = fetch(rows)
+        weights = [] if class_weights is None else [tf.gather(class_weights, labels)]
+        return augmentation(images, seed_for(1, step)), labels, *weights
 
     rows = tf.data.Dataset.counter().flat_map(one_pass).batch(batch_size, drop_remainder=True)
     return rows.enumerate().skip(first_step).map(load).prefetch(2)
@@ -45,5 +52,21 @@ def training_batches(
 
 def ordered_batches(part: Part, scaling: keras.Layer, batch_size: int) -> tf.data.Dataset:
     """One pass over the part, in order."""
-    batches = tf.data.Dataset.from_tensor_slices((part.images, part.labels)).batch(batch_size)
-    return batches.map(lambda images, labels: (scaling(tf.cast(images, tf.float32)), labels))
+    rows = tf.data.Dataset.range(len(part)).batch(batch_size)
+    return rows.map(_fetcher(part, scaling)).prefetch(1)
+
+
+def _fetcher(part: Part, scaling: keras.Layer) -> Callable[[tf.Tensor], tuple[tf.Tensor, ...]]:
+    """Rows -> their scaled images and their labels, from memory or from disk."""
+    images, labels = part.images, tf.constant(part.labels)
+    in_memory = tf.constant(images) if isinstance(images, np.ndarray) else None
+
+    def fetch(rows: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        if in_memory is None:
+            batch = tf.numpy_function(images.__getitem__, [rows], images.dtype, stateful=False)
+            batch.set_shape((*rows.shape, *images.shape[1:]))
+        else:
+            batch = tf.gather(in_memory, rows)
+        return scaling(tf.cast(batch, tf.float32)), tf.gather(labels, rows)
+
+    return fetch

@@ -1,24 +1,34 @@
-"""Labelled images in memory, and the checks that every source's arrays pass."""
+"""Labelled images, and the checks that every source's arrays pass."""
 
 import dataclasses
 
 import numpy as np
 
 from rikeras.arguments import InputError
+from rikeras.data.store import Images
 
 
 @dataclasses.dataclass(frozen=True)
 class Part:
-    """Raw pixels (count, height, width, channels), and one label for each image."""
+    """Raw pixels (count, height, width, channels), and one label for each image.
 
-    images: np.ndarray
+    Images from files also have their `paths`, and perhaps `groups` that a split keeps together.
+    """
+
+    images: Images
     labels: np.ndarray
+    paths: np.ndarray | None = None
+    groups: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def select(self, rows: np.ndarray | slice) -> "Part":
-        return Part(self.images[rows], self.labels[rows])
+        images = self.images
+        return Part(
+            images[rows] if isinstance(images, np.ndarray) else images.select(rows),
+            *(None if x is None else x[rows] for x in (self.labels, self.paths, self.groups)),  # type: ignore[arg-type]
+        )
 
     def sample(self, count: int) -> "Part":
         """At most `count` images, always the same ones; the first would often be of one class."""

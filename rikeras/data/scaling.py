@@ -1,21 +1,50 @@
 """The preprocessing that a trained model carries inside it."""
 
+import math
+
 import keras
 import numpy as np
 
 from rikeras.arguments import InputError
+from rikeras.data.store import Images, band_range
+from rikeras.layers import ResizeToSquare
+
+SCALINGS = ("robust", "range")
+OUTLYING_SHARE = 0.001
+SQUEEZED = 4  # A range this many times too wide leaves the signal too faint to learn from.
+VALUES_SAMPLED = 4_000_000
 
 
-def learn_scaling(images: np.ndarray) -> keras.layers.Rescaling:
-    """A layer that maps the training pixels' range to 0 to 1, whatever their bit depth."""
-    low, high = float(images.min()), float(images.max())
+def learn_scaling(images: Images, method: str = "range") -> keras.layers.Rescaling:
+    """A layer that maps the training pixels' range to 0 to 1, whatever their bit depth.
+
+    With the "robust" method, a band of more than 8 bits that would be squeezed, by a few hot
+    pixels or by a band in other units, gets its own range, less its outliers. Nothing is clipped.
+    """
+    if len(images.shape) != 4:
+        images = np.reshape(images, (-1, 1, 1, 1))
+    lows, highs = band_range(images)
+    low, high = lows.min(), highs.max()
     if low == high:
         raise InputError(f"Every training pixel is {low:g}, so there is nothing to learn.")
-    return keras.layers.Rescaling(1 / (high - low), offset=-low / (high - low), name="scaling")
+    if method == "robust" and images.dtype != np.uint8:
+        some = images[:: math.ceil(math.prod(images.shape) / VALUES_SAMPLED)]
+        bottom, top = np.quantile(some, [OUTLYING_SHARE, 1 - OUTLYING_SHARE], axis=(0, 1, 2))
+        bottom, top = np.where(bottom < top, [bottom, top], [lows, highs])
+        is_squeezed = (bottom < top) & (SQUEEZED * (top - bottom) < high - low)
+        if is_squeezed.any():
+            low, high = np.where(is_squeezed, bottom, low), np.where(is_squeezed, top, high)
+    scale, offset = 1 / (high - low), -low / (high - low)
+    return keras.layers.Rescaling(scale.tolist(), offset=offset.tolist(), name="scaling")
 
 
-def with_scaling(model: keras.Model, scaling: keras.Layer) -> keras.Model:
-    """A plain functional model on raw pixels, which shares `model`'s layers but no optimizer."""
-    pixels = keras.Input(model.input_shape[1:], name="images")
+def with_scaling(model: keras.Model, scaling: keras.Layer, size: int | None = None) -> keras.Model:
+    """A plain functional model on raw pixels, which shares `model`'s layers but no optimizer.
+
+    With `size`, it takes images of any size, and resizes them to that.
+    """
+    shape = model.input_shape[1:]
+    pixels = keras.Input((None, None, shape[2]) if size else shape, name="images")
+    images = ResizeToSquare(size, name="resizing")(pixels) if size else pixels
     # `call` lays the layers out flat instead of nesting the model.
-    return keras.Model(pixels, model.call(scaling(pixels)), name=model.name)
+    return keras.Model(pixels, model.call(scaling(images)), name=model.name)

@@ -1,5 +1,6 @@
 """Reads a source into the parts that it has: "train", and perhaps "validation" and "test"."""
 
+import os
 import zipfile
 import zlib
 from importlib import resources
@@ -8,37 +9,65 @@ from pathlib import Path
 import numpy as np
 
 from rikeras.arguments import InputError
-from rikeras.data.folders import read_folders, read_loose_images
+from rikeras.data.folders import list_folders, list_loose_images
+from rikeras.data.listing import Listing
+from rikeras.data.loading import Loader
 from rikeras.data.parts import Part, checked_images, checked_part
+from rikeras.data.store import Images
+from rikeras.data.tables import TABLE_SUFFIXES, Columns, list_table
 
 SAMPLE = "sample"
 TFDS_PREFIX = "tfds:"
+WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".xlsm", ".ods", ".numbers")
 
 
 def is_path(source: str) -> bool:
     return source != SAMPLE and not source.startswith(TFDS_PREFIX)
 
 
-def read_source(source: str, tfds_dir: str | None = None) -> dict[str, Part]:
+def is_table(source: str) -> bool:
+    return os.path.isfile(source) and source.lower().endswith(TABLE_SUFFIXES)
+
+
+def read_source(
+    source: str,
+    tfds_dir: str | None = None,
+    loader: Loader | None = None,
+    columns: Columns | None = None,
+) -> dict[str, Part]:
+    """`loader` decodes image files, and `columns` names those of a CSV."""
+    if listing := list_files(source, columns or Columns()):
+        return (loader or Loader()).load(listing)
     if source == SAMPLE:
         return _read_sample()
     if source.startswith(TFDS_PREFIX):
         return _read_tfds(source.removeprefix(TFDS_PREFIX), tfds_dir)
+    return _read_npz(Path(source))
+
+
+def list_files(source: str, columns: Columns) -> Listing | None:
+    """None for a source of arrays."""
     path = Path(source)
-    if not path.exists():
+    if is_path(source) and not path.exists():
         raise InputError(
-            f"{source} does not exist; give 'sample', 'tfds:NAME', an .npz file or a folder."
+            f"{source} does not exist; give a folder, a CSV, an .npz file, 'sample' or 'tfds:NAME'."
         )
-    return read_folders(path) if path.is_dir() else _read_npz(path)
+    if path.is_file() and path.suffix.lower() in WORKBOOK_SUFFIXES:
+        raise InputError(f"{source} is a workbook; save its sheet of labels as 'CSV UTF-8'.")
+    if is_table(source):
+        return list_table(path, columns)
+    if columns != Columns():
+        raise InputError(f"Only a CSV has columns to name, and {source} is not one.")
+    return list_folders(path) if is_path(source) and path.is_dir() else None
 
 
-def read_unlabelled(source: str) -> np.ndarray:
+def read_unlabelled(source: str, loader: Loader | None = None) -> Images:
     """The images under a folder, or an .npz file's `x_train` or only array."""
     path = Path(source)
     if not path.exists():
         raise InputError(f"{source} does not exist; give a folder of images or an .npz file.")
     if path.is_dir():
-        return read_loose_images(path)
+        return (loader or Loader()).load(list_loose_images(path))["train"].images
     with _open_npz(path) as file:
         name = file.files[0] if len(file.files) == 1 else "x_train"
         return checked_images(_array(file, name, path), f"{name} in {path}")

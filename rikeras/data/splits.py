@@ -5,7 +5,10 @@ import dataclasses
 import numpy as np
 
 from rikeras.arguments import InputError
+from rikeras.data.formats import ImageFormat, format_of
+from rikeras.data.loading import Loader
 from rikeras.data.parts import Part
+from rikeras.data.store import Images, band_range, joined
 from rikeras.sampling import balanced_rows
 
 
@@ -13,17 +16,27 @@ from rikeras.sampling import balanced_rows
 class Splits:
     """Three disjoint parts whose labels index `class_names`. Validation may be empty.
 
-    `unlabelled` holds the images for pretraining, if there is to be any.
+    `unlabelled` holds the images for pretraining, if there is to be any. `loader` knows their
+    format, and what was found in their files.
     """
 
     train: Part
     validation: Part
     test: Part
     class_names: list[str]
-    unlabelled: np.ndarray | None = None
+    unlabelled: Images | None = None
+    loader: Loader = dataclasses.field(default_factory=Loader)
 
     @property
-    def every_image(self) -> np.ndarray:
+    def format(self) -> ImageFormat:
+        return self.loader.format or format_of(self.train.images)
+
+    @property
+    def parts(self) -> dict[str, Part]:
+        return {"train": self.train, "validation": self.validation, "test": self.test}
+
+    @property
+    def every_image(self) -> Images:
         """Those that training reads, with labels or without."""
         return self.train.images if self.unlabelled is None else self.unlabelled
 
@@ -31,6 +44,9 @@ class Splits:
 def hold_out(part: Part, fraction: float, seed: int) -> tuple[Part, Part]:
     """(kept, held out), stratified. Every class keeps at least one image."""
     rng = np.random.default_rng(seed)
+    if part.groups is not None:
+        held = _held_groups(part.labels, part.groups, fraction, rng)
+        return part.select(~held), part.select(held)
     place_in_class = np.empty(len(part))
     for label in np.unique(part.labels):
         rows = np.flatnonzero(part.labels == label)
@@ -39,6 +55,30 @@ def hold_out(part: Part, fraction: float, seed: int) -> tuple[Part, Part]:
     held = np.zeros(len(part), bool)
     held[first] = place_in_class[first] < 1
     return part.select(~held), part.select(held)
+
+
+def _held_groups(
+    labels: np.ndarray, groups: np.ndarray, fraction: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Takes each group, in a random order, if that brings the classes' shares nearer to `fraction`.
+
+    scikit-learn's StratifiedGroupKFold offers only shares of 1/k, and may hold out a whole class.
+    """
+    labels, groups = (np.unique(x, return_inverse=True)[1] for x in (labels, groups))
+    members = np.split(labels[np.argsort(groups)], np.cumsum(np.bincount(groups))[:-1])
+    sizes = np.bincount(labels)
+    taken, is_held = np.zeros_like(sizes), np.zeros(len(members), bool)
+    order = rng.permutation(len(members)) if fraction else ()
+    # Groups may all overshoot the share, so a second round serves each class that has none yet.
+    for is_second_round in (False, True):
+        for group in order:
+            after = taken + np.bincount(members[group], minlength=len(sizes))
+            if is_held[group] or (after == sizes).any():
+                continue
+            errors = [np.square(x / sizes - fraction).sum() for x in (taken, after)]
+            if not taken[after > taken].any() if is_second_round else errors[1] < errors[0]:
+                taken, is_held[group] = after, True
+    return is_held[groups]
 
 
 def make_splits(
@@ -59,8 +99,14 @@ def make_splits(
                 f"have {train.images.shape[1:]}."
             )
     _require_one_scale({name: part.images for name, part in parts.items()})
+    _require_separate_groups(parts)
     if test is None:
         train, test = hold_out(train, test_fraction, seed)
+        if not test and train.groups is not None:
+            raise InputError(
+                "No group can be held out for testing, since each holds all of some class. If the "
+                "group column is not a patient, a scene or the like, give --group_column=none."
+            )
         if not test:
             raise InputError("No image is left for testing; add images or raise test_fraction.")
     if validation is None:
@@ -79,7 +125,7 @@ def with_few_labels(splits: Splits, count: int, seed: int) -> Splits:
     return dataclasses.replace(splits, train=splits.train.select(rows))
 
 
-def with_unlabelled(splits: Splits, more: np.ndarray | None = None) -> Splits:
+def with_unlabelled(splits: Splits, more: Images | None = None) -> Splits:
     """Gathers the images for pretraining: all but the test part's, and any `more`."""
     own = splits.train.images
     images = [own, splits.validation.images]
@@ -91,12 +137,23 @@ def with_unlabelled(splits: Splits, more: np.ndarray | None = None) -> Splits:
                 f"are {own.shape[1:]} {own.dtype}."
             )
         _require_one_scale({"train": own, "unlabelled": more})
-        images.append(np.broadcast_to(more, (len(more), *own.shape[1:])))
-    return dataclasses.replace(splits, unlabelled=np.concatenate(images))
+        images.append(more)
+    return dataclasses.replace(splits, unlabelled=joined(*images))
 
 
-def _require_one_scale(images: dict[str, np.ndarray]) -> None:
-    peaks = {name: float(pixels.max()) for name, pixels in images.items()}
+def _require_separate_groups(parts: dict[str, Part]) -> None:
+    first_part: dict[str, str] = {}
+    for name, part in parts.items():
+        for group in () if part.groups is None else np.unique(part.groups).tolist():
+            if first_part.setdefault(group, name) != name:
+                raise InputError(
+                    f"The group {group!r} is in both the {first_part[group]} and the {name} split. "
+                    "If that is meant, give --group_column=none."
+                )
+
+
+def _require_one_scale(images: dict[str, Images]) -> None:
+    peaks = {name: float(band_range(pixels)[1].max()) for name, pixels in images.items()}
     if 0 < min(peaks.values()) <= 1 and max(peaks.values()) > 100:
         raise InputError(f"The parts are scaled differently; their brightest pixels are {peaks}.")
 
@@ -116,5 +173,6 @@ def _number_classes(parts: dict[str, Part], merge_6_9: bool) -> tuple[dict[str, 
     for name, labels in names.items():
         if unseen := sorted(set(labels.tolist()) - present):
             raise InputError(f"The {name} part has classes with no training image: {unseen[:10]}.")
-        numbered[name] = Part(parts[name].images, np.array([index[c] for c in labels], np.int32))
+        numbers = np.array([index[c] for c in labels], np.int32)
+        numbered[name] = dataclasses.replace(parts[name], labels=numbers)
     return numbered, class_names

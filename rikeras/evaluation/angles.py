@@ -1,5 +1,6 @@
 """How often a model is right when its images are turned."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -7,7 +8,9 @@ import numpy as np
 
 from rikeras.arguments import Tensor
 from rikeras.data.parts import Part
+from rikeras.evaluation.classes import score_by_class
 from rikeras.geometry.angles import orientation_angles
+from rikeras.progress import with_progress
 from rikeras.turning import turn_images
 
 ANGLES = orientation_angles(16)
@@ -29,31 +32,66 @@ def turn_for(model: keras.Model, images: np.ndarray, degrees: Any, fill: str = "
     return turn_images(np.ascontiguousarray(images, np.float32), degrees, fill)
 
 
-def accuracy_at(model: keras.Model, part: Part, degrees: Any, fill: str = "nearest") -> float:
-    """The fraction classified correctly at one angle, or at one angle for each image."""
-    correct = 0
+def probabilities_at(
+    model: keras.Model, part: Part, degrees: Any, fill: str = "nearest"
+) -> np.ndarray:
+    """(images, classes), at one angle, or at one angle for each image."""
+    batches = []
     for start in range(0, len(part), BATCH_SIZE):
         rows = slice(start, start + BATCH_SIZE)
-        images = turn_for(
-            model, part.images[rows], degrees[rows] if np.ndim(degrees) else degrees, fill
-        )
-        correct += int((model.predict_on_batch(images).argmax(axis=1) == part.labels[rows]).sum())
-    return correct / len(part)
+        angles = degrees[rows] if np.ndim(degrees) else degrees
+        batches.append(model.predict_on_batch(turn_for(model, part.images[rows], angles, fill)))
+    return np.concatenate(batches)
+
+
+def is_correct(model: keras.Model, part: Part, degrees: Any, fill: str = "nearest") -> np.ndarray:
+    return probabilities_at(model, part, degrees, fill).argmax(axis=1) == part.labels
+
+
+def accuracy_at(model: keras.Model, part: Part, degrees: Any, fill: str = "nearest") -> float:
+    return float(is_correct(model, part, degrees, fill).mean())
+
+
+def score(
+    model: keras.Model,
+    part: Part,
+    class_names: Sequence[str],
+    fill: str = "nearest",
+    turned_limit: int | None = None,
+) -> tuple[dict[str, Any], np.ndarray]:
+    """`score_by_angle` with `by_class` added, and the probabilities of the images as they are."""
+    probabilities = probabilities_at(model, part, 0)
+    predicted = probabilities.argmax(axis=1)
+    upright = float(np.mean(predicted == part.labels))
+    scores = score_by_angle(model, part, fill, turned_limit, upright)
+    return scores | {"by_class": score_by_class(part.labels, predicted, class_names)}, probabilities
 
 
 def score_by_angle(
-    model: keras.Model, part: Part, fill: str = "nearest", turned_limit: int | None = None
+    model: keras.Model,
+    part: Part,
+    fill: str = "nearest",
+    turned_limit: int | None = None,
+    upright: float | None = None,
 ) -> dict[str, Any]:
     """The three accuracies of `metrics.json`. At most `turned_limit` images are turned."""
     some = part.sample(turned_limit or len(part))
-    by_angle = {angle: accuracy_at(model, some, angle, fill) for angle in ANGLES}
+    upright = accuracy_at(model, part, 0) if upright is None else upright
+    by_angle = {
+        angle: accuracy_at(model, some, angle, fill) if angle or some is not part else upright
+        for angle in with_progress(ANGLES, "Turning", len(ANGLES), "angles")
+    }
     return {
-        "accuracy_upright": by_angle[0] if some is part else accuracy_at(model, part, 0),
+        "accuracy_upright": upright,
         "accuracy_rotated": float(np.mean([by_angle[angle] for angle in EIGHTHS])),
         "accuracy_by_angle": {f"{angle:g}": value for angle, value in by_angle.items()},
     }
 
 
+def random_eighths(count: int) -> np.ndarray:
+    return np.random.default_rng(0).choice(EIGHTHS, count)
+
+
 def accuracy_at_random_eighths(model: keras.Model, part: Part, fill: str = "nearest") -> float:
     """The thesis's score: each image is turned once, always by the same multiple of 45°."""
-    return accuracy_at(model, part, np.random.default_rng(0).choice(EIGHTHS, len(part)), fill)
+    return accuracy_at(model, part, random_eighths(len(part)), fill)

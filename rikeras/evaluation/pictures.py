@@ -21,6 +21,7 @@ class Picture(NamedTuple):
     title: str
     about: str
     figure: Figure
+    key: Sequence[tuple[str, str]] = ()  # (colour, name): Matplotlib's font lacks most scripts.
 
 
 def turned_filters_picture(filters: np.ndarray) -> Picture:
@@ -37,20 +38,23 @@ def embedding_picture(model: keras.Model, part: Part, class_names: Sequence[str]
 
     part = part.sample(POINTS_SHOWN // 2)
     angles = np.random.default_rng(0).choice(EIGHTHS[1:], len(part))
-    views = {"As they are": part.images, "Turned": turn_for(model, part.images, angles)}
+    images = np.asarray(part.images)
+    views = {"As they are": images, "Turned": turn_for(model, images, angles)}
     points = embed(model, np.concatenate(list(views.values())))
     layout = TSNE(perplexity=min(30, len(points) / 4), init="random", max_iter=500, random_state=0)
     flat = np.split(layout.fit_transform(points), len(views))
+    colours = plots.class_colours(len(class_names))
     return Picture(
         "Embedding",
         f"{len(part):,} test images, as they are and turned, in one map of two dimensions (t-SNE). "
         "If turning does not matter to the model, the two sides look alike.",
-        plots.embedding_map(dict(zip(views, flat, strict=True)), part.labels, class_names),
+        plots.embedding_map(dict(zip(views, flat, strict=True)), part.labels, colours),
+        list(zip(colours, class_names, strict=True)) if len(set(colours)) == len(colours) else (),
     )
 
 
 def pretraining_pictures(dbn: DBN, scaling: keras.Layer, part: Part) -> list[Picture]:
-    images = np.asarray(scaling(part.sample(COLUMNS).images.astype("float32")))
+    images = np.asarray(scaling(np.asarray(part.sample(COLUMNS).images, "float32")))
     images = images.clip(0, 1)  # A test image may pass the training images' range.
     filters = np.moveaxis(dbn.rbms[0].kernel.numpy(), -1, 0)[:FILTERS_SHOWN]
     if filters.ndim == 2:

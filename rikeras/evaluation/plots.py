@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
@@ -20,7 +21,6 @@ ACCURACY_CURVES = {
     "val_accuracy_rotated": "validation, turned",
 }
 MAX_FILTERS_SHOWN = 16
-MAX_CLASSES_NAMED, MAX_NAME_LENGTH = 20, 30
 
 
 def polar_accuracy(by_angle: Mapping[str, float]) -> Figure:
@@ -36,7 +36,7 @@ def polar_accuracy(by_angle: Mapping[str, float]) -> Figure:
     return figure
 
 
-def training_curves(history: Sequence[Mapping[str, float]]) -> Figure:
+def training_curves(history: Sequence[Mapping[str, float]], kept_epoch: int) -> Figure:
     """`history` holds one mapping for each epoch."""
     figure = Figure(figsize=(9, 3.4), layout="constrained")
     panels = {"Loss": LOSS_CURVES, "Accuracy": ACCURACY_CURVES}
@@ -46,6 +46,8 @@ def training_curves(history: Sequence[Mapping[str, float]]) -> Figure:
             repeats_phase1 = key == "loss" and "phase1_loss" in history[0]
             if any(values) and not repeats_phase1:
                 axes.plot(range(1, len(values) + 1), values, marker=".", label=label)
+        if kept_epoch < len(history):
+            axes.axvline(kept_epoch, color="grey", linestyle=":", label="kept")
         is_positive = all(epoch.get("loss", 0) >= 0 for epoch in history)  # NCA's may not be.
         scale = "log" if title == "Loss" and is_positive else "linear"
         axes.set(title=title, xlabel="Epoch", yscale=scale)
@@ -92,22 +94,19 @@ def tiles(images: np.ndarray, columns: int, signed: bool = False) -> Figure:
     return figure
 
 
+def class_colours(count: int) -> list[str]:
+    """They repeat past twenty."""
+    palette = colormaps["tab10" if count <= 10 else "tab20"]
+    return [to_hex(palette(label % palette.N)) for label in range(count)]
+
+
 def embedding_map(
-    views: Mapping[str, np.ndarray], labels: np.ndarray, names: Sequence[str]
+    views: Mapping[str, np.ndarray], labels: np.ndarray, colours: Sequence[str]
 ) -> Figure:
     """One panel for each view's (count, 2) points, coloured by class."""
     figure = Figure(figsize=(9, 4.6), layout="constrained")
     panels = figure.subplots(1, len(views), sharex=True, sharey=True)
-    palette = colormaps["tab10" if len(names) <= 10 else "tab20"]
     for axes, (title, points) in zip(panels, views.items(), strict=True):
         axes.set(title=title, xticks=[], yticks=[])
-        marks = [
-            axes.scatter(*points[labels == label].T, s=10, color=palette(label % palette.N))
-            for label in range(len(names))
-        ]
-    if len(names) <= MAX_CLASSES_NAMED:
-        short = [name[:MAX_NAME_LENGTH] for name in names]
-        legend = figure.legend(marks, short, loc="outside right upper", markerscale=2)
-        for text in legend.get_texts():
-            text.set_parse_math(False)  # A name may hold dollar signs.
+        axes.scatter(*points.T, s=10, color=[colours[label] for label in labels])
     return figure

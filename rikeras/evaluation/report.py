@@ -1,6 +1,5 @@
 """One HTML file that needs no network."""
 
-import base64
 import html
 import io
 import string
@@ -12,10 +11,14 @@ import keras
 import numpy as np
 from matplotlib.figure import Figure
 
-from rikeras.evaluation import plots
+from rikeras.data.listing import readable
+from rikeras.evaluation import markup, plots
+from rikeras.evaluation.classes import interval_95
 from rikeras.evaluation.pictures import Picture, turned_filters_picture
 from rikeras.geometry.filters import filter_bases
 from rikeras.layers import RotatedConv2D
+
+FILES_LISTED = 200
 
 
 def render_report(
@@ -23,13 +26,20 @@ def render_report(
     filters: np.ndarray | None,
     flags: str,
     pictures: Sequence[Picture] = (),
+    mistakes: str = "",
 ) -> str:
-    """`metrics` is a run's `metrics.json`, and `filters` comes from `first_filters`."""
+    """Takes a run's `metrics.json`, `first_filters` and `markup.mistakes_gallery`."""
     counts, check = metrics["images"], metrics["invariance"]
     seconds = metrics["training_seconds"] + metrics.get("pretraining", {}).get("seconds", 0)
     if filters is not None:
         pictures = [turned_filters_picture(filters), *pictures]
+    low, high = interval_95(metrics["accuracy_upright"], counts["test"])
+    epochs, kept = len(metrics["history"]), metrics["kept_epoch"]
     text = {
+        "interval": f"{low:.1%} to {high:.1%}",
+        "kept": f"The model has the weights of epoch {kept} of {epochs}"
+        + (", which scored best on validation." if "val_score" in metrics["history"][0] else "."),
+        "format": f"{'×'.join(map(str, metrics['image_shape']))} {metrics['pixel_type']}",
         "model": metrics["model"],
         "rotated": f"{metrics['accuracy_rotated']:.1%}",
         "upright": f"{metrics['accuracy_upright']:.1%}",
@@ -37,29 +47,52 @@ def render_report(
         "minutes": f"{seconds / 60:.1f}",
         "counts": f"Trained on {counts['train']:,} images, validated on {counts['validation']:,} "
         f"and tested on {counts['test']:,} others.",
-        "classes": ", ".join(metrics["class_names"]),
         "verdict": f"The first layer that breaks the symmetry is {check['broken_at']}."
         if check["broken_at"]
         else "No layer breaks the symmetry.",
         "max_error": f"{check['max_error']:.1e}",
-        "flags": flags,
+        "flags": readable(flags),
     }
     template = (resources.files("rikeras.evaluation") / "report.html").read_text("utf-8")
     return string.Template(template).substitute(
         {key: html.escape(value) for key, value in text.items()},
-        angle_rows="".join(
-            f"<tr><td>{float(angle):g}°</td><td>{value:.1%}</td>"
-            f"<td>{float(check['errors_by_angle'][angle]):.1e}</td></tr>"
-            for angle, value in metrics["accuracy_by_angle"].items()
+        warnings=markup.paragraphs(metrics["warnings"], "warning"),
+        angles=markup.table(
+            ("Angle", "Correct", "Largest change"),
+            (
+                (f"{angle}°", f"{value:.1%}", f"{check['errors_by_angle'][angle]:.1e}")
+                for angle, value in metrics["accuracy_by_angle"].items()
+            ),
         ),
+        classes=markup.class_table(metrics["by_class"]),
+        confusions=markup.confusion_matrix(metrics["by_class"]),
+        mistakes=mistakes,
         polar=_data_url(plots.polar_accuracy(metrics["accuracy_by_angle"])),
-        curves=_data_url(plots.training_curves(metrics["history"])),
-        pictures="".join(
-            f"<h2>{html.escape(title)}</h2>\n<p>{html.escape(about)}</p>\n"
-            f'<img alt="{html.escape(title)}" src="{_data_url(figure)}">\n'
-            for title, about, figure in pictures
-        ),
+        curves=_data_url(plots.training_curves(metrics["history"], kept)),
+        pictures="".join(map(_section, pictures)),
+        left_out=_left_out(metrics["left_out"]),
     )
+
+
+def _section(picture: Picture) -> str:
+    title = html.escape(picture.title)
+    key = " ".join(
+        f'<span><i style="color: {colour}">●</i> {html.escape(name)}</span>'
+        for colour, name in picture.key
+    )
+    return (
+        f"<h2>{title}</h2>\n{markup.paragraphs([picture.about])}"
+        f'<img alt="{title}" src="{_data_url(picture.figure)}">\n<div class="key">{key}</div>\n'
+    )
+
+
+def _left_out(reasons: dict[str, str]) -> str:
+    if not reasons:
+        return ""
+    rows = [(readable(name), reason) for name, reason in reasons.items()]
+    more = [f"All {len(rows):,} are in metrics.json."] if len(rows) > FILES_LISTED else []
+    table = markup.table(("File", "Reason"), rows[:FILES_LISTED], "words")
+    return f"<h2>Left out</h2>\n{table}{markup.paragraphs(more)}"
 
 
 def first_filters(model: keras.Model, method: str, rotations: int) -> np.ndarray | None:
@@ -81,4 +114,4 @@ def first_filters(model: keras.Model, method: str, rotations: int) -> np.ndarray
 def _data_url(figure: Figure) -> str:
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=110)
-    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+    return markup.png_url(png)

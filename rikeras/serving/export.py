@@ -39,6 +39,10 @@ def export_model(
     # Renamed into place, so that a server never sees half a version.
     with tempfile.TemporaryDirectory(dir=folder, prefix=".export-") as scratch:
         draft = Path(scratch, "model")
-        archive.write_out(str(draft), verbose=False)
+        try:
+            archive.write_out(str(draft), verbose=False)
+        except tf.errors.OpError as error:
+            cause = error.message.rpartition("; ")[2].partition(" [Op:")[0]
+            raise OSError(f"The model could not be exported to {folder}: {cause}.") from error
         versions = [int(path.name) for path in folder.iterdir() if path.name.isdecimal()]
         return draft.rename(folder / str(max(versions, default=0) + 1))

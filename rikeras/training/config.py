@@ -1,18 +1,21 @@
 """Everything that decides a run. Each field is also a flag of `rikeras train`."""
 
 import dataclasses
-from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
 from rikeras.arguments import InputError, number, one_of, whole_number
 from rikeras.data.augmentation import TURNS, Augmentation
+from rikeras.data.images import MAX_PIXELS, Reader, any_number, check_pages
+from rikeras.data.scaling import SCALINGS
 from rikeras.data.sources import SAMPLE
+from rikeras.data.tables import Columns
 from rikeras.layers.base_rbm import VISIBLE_UNITS
 from rikeras.models import encoders, nca
 from rikeras.models.invariant import WIDTHS
 from rikeras.models.nca_data import check_batch_size
 from rikeras.models.rif import METHODS, OBJECTIVES, PROCEDURES, RIFSettings
+from rikeras.training.options import check_options, choice, one_line, option, value_type
 from rikeras.turning import FILLS
 
 MODELS = ("invariant", "gao_ji", "dieleman", "rif", "baseline", "nca")
@@ -33,12 +36,6 @@ def _readers(name: str) -> dict[str, tuple[str, ...]]:
     return next((by for names, by in READ_BY.items() if name.startswith(names)), {"model": MODELS})
 
 
-def _one_line(name: str, value: Any) -> None:
-    # A line break would become another flag in flags.txt.
-    if not isinstance(value, str) or value.splitlines() != [value]:
-        raise InputError(f"{name} must be one line of text, not {value!r}.")
-
-
 def _seed(name: str, value: Any) -> None:
     number(name, whole_number(name, value, minimum=0), high=2**32 - 1)
 
@@ -51,105 +48,107 @@ def _positive(name: str, value: Any) -> None:
 _fraction = partial(number, high=0.9)
 
 
-def _option(default: Any, about: str, check: Callable[[str, Any], Any] | None = None) -> Any:
-    return dataclasses.field(default=default, metadata={"about": about, "check": check})
-
-
-def _choice(default: str | None, about: str, choices: Collection[str]) -> Any:
-    metadata = {"about": about, "check": partial(one_of, choices=choices), "choices": choices}
-    return dataclasses.field(default=default, metadata=metadata)
-
-
 @dataclasses.dataclass(frozen=True)
 class TrainConfig:
     """A field left as None takes a default that suits the model and the data."""
 
-    data: str = _option(SAMPLE, "'sample', 'tfds:NAME', an .npz file or class folders.", _one_line)
-    tfds_dir: str | None = _option(None, "Where TensorFlow Datasets keeps its files.", _one_line)
-    merge_6_9: bool | None = _option(None, "Label nines as 6. On for the sample, off otherwise.")
-    validation_fraction: float = _option(0.1, "Share of training images held out.", _fraction)
-    test_fraction: float = _option(0.2, "Share held out if the source has no test part.", _fraction)
-    labels: int | None = _option(None, "Keep only this many training labels.", whole_number)
+    data: str = option(SAMPLE, "Class folders, a CSV, an .npz, 'tfds:NAME' or 'sample'.", one_line)
+    tfds_dir: str | None = option(None, "Where TensorFlow Datasets keeps its files.", one_line)
+    merge_6_9: bool | None = option(None, "Label nines as 6. On for the sample, off otherwise.")
+    validation_fraction: float = option(0.1, "Share of training images held out.", _fraction)
+    test_fraction: float = option(0.2, "Share held out if the source has no test part.", _fraction)
+    labels: int | None = option(None, "Keep only this many training labels.", whole_number)
 
-    model: str = _choice("invariant", "The network to train.", MODELS)
-    epochs: int | None = _option(None, "Epochs. By default, more for less data.", whole_number)
-    steps_per_epoch: int | None = _option(
-        None, "Batches an epoch; one pass if unset.", whole_number
-    )
-    batch_size: int | None = _option(None, "Images a batch.", whole_number)
-    optimizer: str | None = _choice(
+    model: str = choice("invariant", "The network to train.", MODELS)
+    epochs: int | None = option(None, "Epochs. By default, more for less data.", whole_number)
+    steps_per_epoch: int | None = option(None, "Batches an epoch; one pass if unset.", whole_number)
+    batch_size: int | None = option(None, "Images a batch.", whole_number)
+    optimizer: str | None = choice(
         None, "Muon is for convolutions with batch norm.", ("adam", "muon")
     )
-    learning_rate: float | None = _option(None, "The schedule's highest rate.", _positive)
-    schedule: str = _choice("cosine", "Cosine has a short warm-up.", ("cosine", "constant"))
-    weight_decay: float | None = _option(None, "Decoupled, as in AdamW.", number)
-    label_smoothing: float | None = _option(
+    learning_rate: float | None = option(None, "The schedule's highest rate.", _positive)
+    schedule: str = choice("cosine", "Cosine has a short warm-up.", ("cosine", "constant"))
+    weight_decay: float | None = option(None, "Decoupled, as in AdamW.", number)
+    label_smoothing: float | None = option(
         None, "Share of a label spread over all classes.", _fraction
     )
-    seed: int = _option(0, "Decides the splits, the weights and the batches.", _seed)
+    seed: int = option(0, "Decides the splits, the weights and the batches.", _seed)
 
-    augment_turns: str | None = _choice(None, "Random turns of the training images.", TURNS)
-    augment_mirror: bool = _option(False, "Mirror half of the training images.")
-    augment_shift: float | None = _option(None, "Longest shift, as a share of the side.", _fraction)
-    augment_stretch: float | None = _option(None, "Largest stretch, as a share.", _fraction)
-    augment_warp: float = _option(0.0, "Largest smooth bend, as a share of the side.", _fraction)
+    augment_turns: str | None = choice(None, "Random turns of the training images.", TURNS)
+    augment_mirror: bool = option(False, "Mirror half of the training images.")
+    augment_shift: float | None = option(None, "Longest shift, as a share of the side.", _fraction)
+    augment_stretch: float | None = option(None, "Largest stretch, as a share.", _fraction)
+    augment_warp: float = option(0.0, "Largest smooth bend, as a share of the side.", _fraction)
 
-    rotations: int | None = _option(None, "Orientations: 4, 8, 12, 16 and so on.", whole_number)
-    reflections: bool = _option(False, "Make the invariant model ignore mirroring too.")
-    width: str = _choice("small", "The invariant model's size.", WIDTHS)
-    stages: int | None = _option(None, "The invariant model's depth.", whole_number)
-    kernel_size: int = _option(3, "The side of the invariant model's filters.", whole_number)
-    centred: bool = _option(False, "Objects are central: the invariant model discounts corners.")
+    rotations: int | None = option(None, "Orientations: 4, 8, 12, 16 and so on.", whole_number)
+    reflections: bool = option(False, "Make the invariant model ignore mirroring too.")
+    width: str = choice("small", "The invariant model's size.", WIDTHS)
+    stages: int | None = option(None, "The invariant model's depth.", whole_number)
+    kernel_size: int = option(3, "The side of the invariant model's filters.", whole_number)
+    centred: bool = option(False, "Objects are central: the invariant model discounts corners.")
 
-    rif_objective: str = _choice(RIFSettings.objective, "RIF's objective.", OBJECTIVES)
-    rif_weight: float = _option(RIFSettings.weight, "Multiplies RIF's objective.", number)
-    rif_procedure: str = _choice(RIFSettings.procedure, "When phase 2 runs.", PROCEDURES)
-    rif_phase2_share: float = _option(
+    rif_objective: str = choice(RIFSettings.objective, "RIF's objective.", OBJECTIVES)
+    rif_weight: float = option(RIFSettings.weight, "Multiplies RIF's objective.", number)
+    rif_procedure: str = choice(RIFSettings.procedure, "When phase 2 runs.", PROCEDURES)
+    rif_phase2_share: float = option(
         RIFSettings.phase2_share, "Share of each epoch in phase 2 (Procedure I).", _fraction
     )
-    rif_phase2_learning_rate: float = _option(
+    rif_phase2_learning_rate: float = option(
         RIFSettings.phase2_learning_rate, "Phase 2's constant learning rate.", number
     )
-    rif_rotations: int = _option(
+    rif_rotations: int = option(
         RIFSettings.rotations, "Angles in a full turn.", partial(whole_number, minimum=2)
     )
-    rif_method: str = _choice(RIFSettings.method, "How RIF turns a filter.", METHODS)
+    rif_method: str = choice(RIFSettings.method, "How RIF turns a filter.", METHODS)
 
-    nca_network: str = _choice("baseline", "The network below the embedding.", encoders.NETWORKS)
-    nca_embedding_size: int = _option(
+    nca_network: str = choice("baseline", "The network below the embedding.", encoders.NETWORKS)
+    nca_embedding_size: int = option(
         encoders.EMBEDDING_SIZE, "Numbers in an embedding.", whole_number
     )
-    nca_activation: str = _choice("linear", "The embedding's activation.", encoders.ACTIVATIONS)
-    nca_objective: str = _choice(nca.NCASettings.objective, "NCA's objective.", nca.OBJECTIVES)
-    nca_cross_entropy: float = _option(0.0, "The weight of cross-entropy beside NCA.", number)
-    nca_rif: float = _option(0.0, "The weight of RIF's objective beside NCA.", number)
-    nca_neighbours: int = _option(nca.NCASettings.neighbours, "How many vote.", whole_number)
-    nca_bank_size: int = _option(
+    nca_activation: str = choice("linear", "The embedding's activation.", encoders.ACTIVATIONS)
+    nca_objective: str = choice(nca.NCASettings.objective, "NCA's objective.", nca.OBJECTIVES)
+    nca_cross_entropy: float = option(0.0, "The weight of cross-entropy beside NCA.", number)
+    nca_rif: float = option(0.0, "The weight of RIF's objective beside NCA.", number)
+    nca_neighbours: int = option(nca.NCASettings.neighbours, "How many vote.", whole_number)
+    nca_bank_size: int = option(
         nca.NCASettings.bank_size, "Most training images that can vote.", whole_number
     )
 
-    pretrain: str | None = _choice(None, "First trains RBMs on the images alone.", PRETRAINS)
-    unlabelled: str | None = _option(None, "More images for that: a folder or .npz.", _one_line)
-    pretrain_epochs: int | None = _option(None, "Epochs for each RBM.", whole_number)
-    pretrain_batch_size: int | None = _option(None, "Images a batch.", whole_number)
-    pretrain_learning_rate: float | None = _option(None, "The cosine's highest rate.", _positive)
-    pretrain_visible: str | None = _choice(None, "The units that model pixels.", VISIBLE_UNITS)
-    pretrain_gibbs_steps: int = _option(1, "The k of CD-k.", whole_number)
-    pretrain_persistent: bool = _option(False, "Keep the chains between updates.")
+    pretrain: str | None = choice(None, "First trains RBMs on the images alone.", PRETRAINS)
+    unlabelled: str | None = option(None, "More images for that: a folder or .npz.", one_line)
+    pretrain_epochs: int | None = option(None, "Epochs for each RBM.", whole_number)
+    pretrain_batch_size: int | None = option(None, "Images a batch.", whole_number)
+    pretrain_learning_rate: float | None = option(None, "The cosine's highest rate.", _positive)
+    pretrain_visible: str | None = choice(None, "The units that model pixels.", VISIBLE_UNITS)
+    pretrain_gibbs_steps: int = option(1, "The k of CD-k.", whole_number)
+    pretrain_persistent: bool = option(False, "Keep the chains between updates.")
 
-    fill: str = _choice("nearest", "What fills a turned test image's corners.", FILLS)
-    turned_test_images: int = _option(
-        10_000, "Most test images scored at each angle.", whole_number
+    fill: str = choice("nearest", "What fills a turned test image's corners.", FILLS)
+    turned_test_images: int = option(10_000, "Most test images scored at each angle.", whole_number)
+    output_dir: str | None = option(None, "The run folder; runs/MODEL-N if unset.", one_line)
+    export_dir: str = option("saved_models", "Gets the next numbered SavedModel.", one_line)
+
+    path_column: str | None = option(None, "The heading of a CSV's paths.", one_line)
+    label_column: str | None = option(None, "The heading of a CSV's labels.", one_line)
+    group_column: str | None = option(
+        None, "A CSV's patients or scenes, which no split divides; or 'none'.", one_line
     )
-    output_dir: str | None = _option(None, "The run folder; runs/MODEL-N if unset.", _one_line)
-    export_dir: str = _option("saved_models", "Gets the next numbered SavedModel.", _one_line)
+    image_size: int | None = option(
+        None, "Files are resized to this side; 0 keeps theirs.", partial(whole_number, minimum=0)
+    )
+    pages: str | None = option(None, "For files with several: max, mean, bands, or N.", check_pages)
+    no_data: float | None = option(None, "Replaces NaN and infinite pixels.", any_number)
+    max_pixels: int = option(MAX_PIXELS, "A larger image is refused.", whole_number)
+    skip_unreadable: bool = option(False, "List the files that cannot be used, and go on.")
+    scaling: str | None = choice(None, "How pixels are brought to about 0 to 1.", SCALINGS)
+    class_weights: bool | None = option(None, "Weigh classes equally. On if their sizes differ.")
+    keep_best: bool = option(True, "Keep the epoch that scores best on validation.")
+    tensorboard: bool = option(False, "Write TensorBoard logs into the run folder.")
 
     def __post_init__(self) -> None:
+        check_options(self)
         for field in dataclasses.fields(self):
-            value, check = getattr(self, field.name), field.metadata["check"]
-            if check and not (value is None and field.default is None):
-                check(f"--{field.name}", value)
-            if value != field.default and not self.reads(field.name):
+            if getattr(self, field.name) != field.default and not self.reads(field.name):
                 readers = _readers(field.name)
                 wanted = (f"--{name}={' or '.join(values)}" for name, values in readers.items())
                 chosen = f"nca on {self.network}" if self.model == "nca" else self.model
@@ -160,6 +159,8 @@ class TrainConfig:
                 f"--pretrain={self.pretrain} does not fit the {self.network} network: cdbn is for "
                 "baseline, rif and nca on the baseline, and dbn is for --nca_network=dbn."
             )
+        if self.pretrain and self.scaling == "robust":
+            raise InputError("--pretrain needs --scaling=range, which keeps pixels within 0 to 1.")
         if self.model == "nca" and self.batch_size:
             check_batch_size(self.batch_size)
         if self.rif_method == "ring":
@@ -181,11 +182,28 @@ class TrainConfig:
     def augmentation(self) -> Augmentation:
         return Augmentation(**self.with_prefix("augment_"))
 
+    @property
+    def reader(self) -> Reader:
+        return Reader(self.pages, self.no_data, self.max_pixels)
+
+    @property
+    def columns(self) -> Columns:
+        return Columns(self.path_column, self.label_column, self.group_column)
+
+    @classmethod
+    def from_flagfile(cls, text: str) -> "TrainConfig":
+        """Reads what `as_flagfile` wrote."""
+        types = {f"--{field.name}": value_type(field) for field in dataclasses.fields(cls)}
+        values: dict[str, Any] = {}
+        for flag, value in (line.split("=", 1) for line in text.splitlines() if line[:2] == "--"):
+            values[flag[2:]] = value == "true" if types[flag] is bool else types[flag](value)
+        return cls(**values)
+
     def as_flagfile(self) -> str:
         """Flags that repeat the run. Its destinations are left out, so a repeat keeps clear."""
         return "".join(
             f"--{name}={str(value).lower() if isinstance(value, bool) else value}\n"
             for name, value in dataclasses.asdict(self).items()
             if value is not None and self.reads(name)
-            if name not in ("output_dir", "export_dir")
+            if name not in ("output_dir", "export_dir", "tensorboard")
         )

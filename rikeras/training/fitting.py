@@ -15,7 +15,7 @@ from rikeras.data.batches import ordered_batches, training_batches
 from rikeras.data.parts import Part
 from rikeras.data.scaling import with_scaling
 from rikeras.data.splits import Splits
-from rikeras.evaluation.angles import BATCH_SIZE, accuracy_at_random_eighths
+from rikeras.evaluation.angles import BATCH_SIZE, is_correct, random_eighths
 from rikeras.sampling import balanced_rows
 from rikeras.training.checkpoint import Checkpoint, History
 from rikeras.training.config import TrainConfig
@@ -24,12 +24,16 @@ from rikeras.training.run_folder import Diverged
 
 
 class EpochLog(keras.callbacks.Callback):
-    """Keeps each epoch's logs and duration, saves the checkpoint, and stops a diverged run."""
+    """Keeps each epoch's logs and duration, saves the checkpoint, and stops a diverged run.
+
+    If the logs have a `val_score`, training ends with the weights of the best epoch.
+    """
 
     def __init__(self, checkpoint: Checkpoint | None, rate_flag: str = "--learning_rate") -> None:
         super().__init__()
         self._checkpoint, self._rate_flag = checkpoint, rate_flag
         self.history = checkpoint.restore() if checkpoint else []
+        self._best_weights = checkpoint.best_weights if checkpoint else []
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._start = time.perf_counter()
@@ -38,8 +42,25 @@ class EpochLog(keras.callbacks.Callback):
         if not all(map(math.isfinite, logs.values())):
             raise Diverged(f"The loss diverged in epoch {epoch + 1}; lower {self._rate_flag}.")
         self.history.append({**logs, "seconds": time.perf_counter() - self._start})
+        if "val_score" in logs and kept_epoch(self.history) == len(self.history):
+            self._best_weights = self.model.get_weights()
         if self._checkpoint:
-            self._checkpoint.save(self.history)
+            self._checkpoint.save(self.history, self._best_weights)
+
+    def on_train_end(self, logs: Any = None) -> None:
+        if self._best_weights:
+            self.model.set_weights(self._best_weights)
+
+
+def kept_epoch(history: History) -> int:
+    """Counting from 1. Of equals the last wins, since it has trained longest."""
+    return max((epoch.get("val_score", 0), number) for number, epoch in enumerate(history, 1))[1]
+
+
+def class_weights(labels: np.ndarray) -> np.ndarray:
+    """By class number. Every class weighs the same in all, and the mean image weighs 1."""
+    counts = np.bincount(labels)
+    return (len(labels) / np.count_nonzero(counts) / np.maximum(counts, 1)).astype(np.float32)
 
 
 def fit_model(
@@ -57,9 +78,17 @@ def fit_model(
     on_pixels, is_nca = with_scaling(model, scaling), config.model == "nca"
 
     def score_turned(epoch: int, logs: dict[str, float]) -> None:
-        if validation:
-            score = accuracy_at_random_eighths(on_pixels, validation, config.fill)
-            logs["val_accuracy_rotated"] = score
+        if not validation:
+            return
+        turned = is_correct(on_pixels, validation, random_eighths(len(validation)), config.fill)
+        logs["val_accuracy_rotated"] = float(turned.mean())
+        if config.keep_best:
+            weights, upright = None, logs["val_accuracy"]
+            if config.class_weights:
+                weights = class_weights(validation.labels)[validation.labels]
+                upright = np.average(is_correct(on_pixels, validation, 0), weights=weights).item()
+            # Rounded, so that equal counts tie.
+            logs["val_score"] = round((upright + np.average(turned, weights=weights).item()) / 2, 6)
 
     with contextlib.redirect_stdout(sys.stderr):
         if done:
@@ -73,6 +102,7 @@ def fit_model(
                 config.seed,
                 done * steps,
                 paired=is_nca,
+                class_weights=class_weights(splits.train.labels) if config.class_weights else None,
             ),
             epochs=config.epochs,
             initial_epoch=done,

@@ -1,10 +1,9 @@
 """The steps of a training job, in order."""
 
 import dataclasses
+import importlib.util
 import json
 import os
-import sys
-import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +11,25 @@ import keras
 import numpy as np
 
 from rikeras.arguments import InputError
+from rikeras.data.loading import Loader
 from rikeras.data.scaling import learn_scaling, with_scaling
 from rikeras.data.sources import SAMPLE, is_path, read_source, read_unlabelled
+from rikeras.data.split_record import part_checksums, split_record
 from rikeras.data.splits import Splits, make_splits, with_few_labels, with_unlabelled
-from rikeras.evaluation.angles import score_by_angle
+from rikeras.data.spreadsheets import ENCODING
+from rikeras.evaluation.angles import score
 from rikeras.evaluation.invariance import check_invariance
+from rikeras.evaluation.markup import mistakes_gallery
 from rikeras.evaluation.pictures import Picture, embedding_picture, pretraining_pictures
 from rikeras.evaluation.report import first_filters, render_report
+from rikeras.files import write_text, written_whole
+from rikeras.progress import say
 from rikeras.serving import export_model
 from rikeras.training import run_folder
 from rikeras.training.checkpoint import Checkpoint, History
 from rikeras.training.config import TrainConfig
-from rikeras.training.fitting import fit_model
+from rikeras.training.findings import data_warnings, describe_data
+from rikeras.training.fitting import fit_model, kept_epoch
 from rikeras.training.pretraining import pretrain
 from rikeras.training.recipes import build_model, with_defaults
 
@@ -33,15 +39,20 @@ IMAGES_CHECKED = 32
 def load_data(config: TrainConfig) -> tuple[Splits, TrainConfig]:
     """The config's data, and the config with every default filled in for that data."""
     merge_6_9 = config.data == SAMPLE if config.merge_6_9 is None else config.merge_6_9
+    loader = Loader(config.reader, config.image_size, config.skip_unreadable)
     splits = make_splits(
-        read_source(config.data, config.tfds_dir),
+        read_source(config.data, config.tfds_dir, loader, config.columns),
         seed=config.seed,
         validation_fraction=config.validation_fraction,
         test_fraction=config.test_fraction,
         merge_6_9=merge_6_9,
     )
+    if config.image_size and not loader.format:
+        raise InputError(f"--image_size is for image files, and {config.data} holds arrays.")
+    splits = dataclasses.replace(splits, loader=loader)
+    form = loader.format = splits.format
     if config.pretrain:
-        more = read_unlabelled(config.unlabelled) if config.unlabelled else None
+        more = read_unlabelled(config.unlabelled, loader) if config.unlabelled else None
         splits = with_unlabelled(splits, more)
     if config.labels:
         splits = with_few_labels(splits, config.labels, config.seed)
@@ -51,6 +62,7 @@ def load_data(config: TrainConfig) -> tuple[Splits, TrainConfig]:
     config = dataclasses.replace(
         config,
         merge_6_9=merge_6_9,
+        image_size=form.shape[0] if form.resizes and config.image_size != 0 else config.image_size,
         data=os.path.abspath(config.data) if is_path(config.data) else config.data,
         tfds_dir=config.tfds_dir and os.path.abspath(config.tfds_dir),
         unlabelled=config.unlabelled and os.path.abspath(config.unlabelled),
@@ -65,30 +77,42 @@ def train(config: TrainConfig) -> Path:
     A mistake in the config or the data raises `InputError` before anything is written.
     """
     run_folder.require_writable("--export_dir", Path(config.export_dir))
-    splits, config = load_data(config)
-    scaling = learn_scaling(splits.every_image)
+    if config.tensorboard and not importlib.util.find_spec("tensorboard"):
+        raise InputError("--tensorboard needs TensorBoard: pip install 'rikeras[tensorboard]'.")
+    splits, config = _load_as_begun(config)
+    checksums = part_checksums(splits)
+    warnings = data_warnings(splits, checksums)
+    scaling = learn_scaling(splits.every_image, str(config.scaling))
     model = build_model(config, splits)
     with run_folder.claim_run_folder(config) as folder:
+        say(describe_data(splits, warnings))
+        say(
+            f"Training {config.model} on {len(splits.train):,} images of {len(splits.class_names)} "
+            f"classes{', weighted equally' if config.class_weights else ''}, into {folder}"
+        )
         checkpoint = Checkpoint(folder / run_folder.CHECKPOINT, model, splits)
-        _say(
-            f"Training {config.model} on {len(splits.train):,} images of "
-            f"{len(splits.class_names)} classes, into {folder}\n"
-            f"Classes: {textwrap.shorten(', '.join(splits.class_names), 400)}"
-        )
         pictures, figures = _pretrain(folder, model, scaling, splits, config)
-        history = fit_model(model, scaling, splits, config, checkpoint=checkpoint)
-        model = with_scaling(model, scaling)
-        model.save(folder / run_folder.MODEL)
-        _say(f"Testing on {len(splits.test):,} images")
-        _finish(
-            folder,
-            model,
-            splits,
-            config,
-            _measure(model, splits, config, history) | figures,
-            pictures,
-        )
+        logs = str(folder / run_folder.TENSORBOARD)
+        board = [keras.callbacks.TensorBoard(logs, write_graph=False)] if config.tensorboard else []
+        history = fit_model(model, scaling, splits, config, board, checkpoint)
+        model = with_scaling(model, scaling, splits.format.shape[0] if splits.format.resizes else 0)
+        with written_whole(folder / run_folder.MODEL) as draft:
+            model.save(draft)
+        if checksums:
+            write_text(folder / run_folder.SPLIT, split_record(splits, checksums), ENCODING)
+        say(f"Testing on {len(splits.test):,} images")
+        figures |= {"warnings": warnings} | _describe_run(model, splits, config, history)
+        _finish(folder, model, splits, config, figures, pictures)
     return folder
+
+
+def _load_as_begun(config: TrainConfig) -> tuple[Splits, TrainConfig]:
+    """A run that an earlier release began is finished with the defaults of that release."""
+    if twins := run_folder.older_twins(config):
+        splits, older = load_data(dataclasses.replace(config, **run_folder.OLDER_RUNS))
+        if any(run_folder.has_flags(folder, older) for folder in twins):
+            return splits, older
+    return load_data(config)
 
 
 def _pretrain(
@@ -115,33 +139,34 @@ def _finish(
     model: keras.Model,
     splits: Splits,
     config: TrainConfig,
-    metrics: dict[str, Any],
+    figures: dict[str, Any],
     pictures: list[Picture],
 ) -> None:
+    test, names = splits.test, splits.class_names
+    scores, probabilities = score(model, test, names, config.fill, config.turned_test_images)
+    metrics = {"format_version": run_folder.FORMAT_VERSION} | scores | figures
     if config.model == "nca":
-        pictures = [embedding_picture(model, splits.test, splits.class_names), *pictures]
+        pictures = [embedding_picture(model, test, names), *pictures]
     filters = first_filters(model, config.rif_method, config.rif_rotations)
-    report = render_report(metrics, filters, config.as_flagfile(), pictures)
-    (folder / run_folder.REPORT).write_text(report, "utf-8")
-    version = export_model(model, splits.class_names, config.export_dir)
-    # It marks the run as finished, so it appears last, and whole.
-    draft = (folder / run_folder.METRICS).with_suffix(".partial")
-    draft.write_text(json.dumps(metrics, indent=2) + "\n", "utf-8")
-    draft.replace(folder / run_folder.METRICS)
-    _say(
+    mistakes = mistakes_gallery(test, probabilities, names)
+    report = render_report(metrics, filters, config.as_flagfile(), pictures, mistakes)
+    write_text(folder / run_folder.REPORT, report)
+    version = export_model(model, names, config.export_dir)
+    # It marks the run as finished, so it appears last.
+    write_text(folder / run_folder.METRICS, json.dumps(metrics, indent=2) + "\n")
+    say(
         f"Test accuracy: {metrics['accuracy_rotated']:.1%} turned, "
         f"{metrics['accuracy_upright']:.1%} upright\n"
         f"Report: {folder / run_folder.REPORT}\nSavedModel: {version}"
     )
 
 
-def _measure(
+def _describe_run(
     model: keras.Model, splits: Splits, config: TrainConfig, history: History
 ) -> dict[str, Any]:
-    check = check_invariance(model, splits.test.sample(IMAGES_CHECKED).images, config.reflections)
+    images = np.asarray(splits.test.sample(IMAGES_CHECKED).images)
+    check = check_invariance(model, images, config.reflections)
     return {
-        "format_version": run_folder.FORMAT_VERSION,
-        **score_by_angle(model, splits.test, config.fill, config.turned_test_images),
         "invariance": {
             "max_error": check.max_error,
             "errors_by_angle": {f"{a:g}": error for a, error in check.errors_by_angle.items()},
@@ -150,13 +175,12 @@ def _measure(
         "model": config.model,
         "weights": model.count_params(),
         "class_names": splits.class_names,
-        "image_shape": splits.train.images.shape[1:],
-        "pixel_type": splits.train.images.dtype.name,
-        "images": {name: len(getattr(splits, name)) for name in ("train", "validation", "test")},
+        "image_shape": splits.format.shape,
+        "pixel_type": splits.format.dtype,
+        "pixel_white": splits.format.white,
+        "images": {name: len(part) for name, part in splits.parts.items()},
+        "left_out": splits.loader.left_out,
         "training_seconds": sum(epoch["seconds"] for epoch in history),
+        "kept_epoch": kept_epoch(history),
         "history": history,
     }
-
-
-def _say(progress: str) -> None:
-    print(progress, file=sys.stderr, flush=True)

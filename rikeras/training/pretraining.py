@@ -12,6 +12,7 @@ import numpy as np
 from rikeras.data.augmentation import Augmentation
 from rikeras.data.batches import training_batches
 from rikeras.data.parts import Part
+from rikeras.data.store import Images
 from rikeras.models import DBN, build_cdbn_model, build_dbn_model, start_from
 from rikeras.models.dbn import ADAM_BETA
 from rikeras.training.checkpoint import Checkpoint, History
@@ -25,14 +26,14 @@ IMAGES_SAMPLED = 1000
 def pretrain(
     model: keras.Model,
     scaling: keras.Layer,
-    images: np.ndarray,
+    images: Images,
     config: TrainConfig,
     checkpoint: Callable[[int, DBN], Checkpoint | None] = lambda depth, dbn: None,
 ) -> tuple[DBN, History]:
     """Returns the DBN and each epoch's figures. `checkpoint` gives each RBM's own."""
     assert config.pretrain_epochs and config.pretrain_batch_size
     part, history = Part(images, np.zeros(len(images), np.int32)), []
-    some = np.asarray(scaling(part.sample(IMAGES_SAMPLED).images.astype("float32")))
+    some = np.asarray(scaling(np.asarray(part.sample(IMAGES_SAMPLED).images, "float32")))
     batch_size = min(config.pretrain_batch_size, len(part))
     steps = math.ceil(len(part) / batch_size)
     dbn = _build(config, some, steps * config.pretrain_epochs)

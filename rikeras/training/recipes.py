@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 
 from rikeras.data.parts import Part
 from rikeras.data.splits import Splits
@@ -26,6 +27,7 @@ from rikeras.training.config import TrainConfig
 
 WARMUP_SHARE = 0.05
 MIN_EPOCHS, MAX_EPOCHS = 6, 40
+UNEQUAL_CLASSES = 1.6  # The largest over the smallest, above which they are weighted.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -123,7 +125,12 @@ def with_defaults(config: TrainConfig, train: Part, unlabelled: int = 0) -> Trai
     """Fills every unset training field, so that flags.txt outlives a change of defaults."""
     recipe = _recipe(config)
     batch_size = min(config.batch_size or recipe.defaults["batch_size"], len(train))
+    counts = np.bincount(train.labels)
     defaults: dict[str, Any] = recipe.defaults | {
+        # Merged sixes and nines are two classes' worth, and meant to be.
+        "class_weights": bool(counts.max() > UNEQUAL_CLASSES * counts.min())
+        and not config.merge_6_9,
+        "scaling": "range" if config.pretrain else "robust",  # An RBM needs pixels within 0 to 1.
         "epochs": min(MAX_EPOCHS, max(MIN_EPOCHS, round(recipe.images_seen / len(train)))),
     }
     if config.pretrain:

@@ -48,8 +48,8 @@ def test_the_saved_and_served_models_take_raw_pixels_and_earn_the_reported_score
 
 def test_the_report_is_offline_and_keeps_names_as_text(trained):
     report = (trained / "runs/rif-1/report.html").read_text("utf-8")
-    assert report.count('src="data:image/png') == report.count("src=") == 3
-    assert "&lt;b&gt;dark&lt;/b&gt;, grey, mid, светлый" in report and "<b>dark" not in report
+    assert report.count('src="data:image/png') == report.count("src=") >= 3
+    assert "&lt;b&gt;dark&lt;/b&gt;" in report and "светлый" in report and "<b>dark" not in report
     assert "breaks the symmetry is conv1" in report
 
 
@@ -80,7 +80,10 @@ def test_flags_txt_repeats_the_run_from_another_folder(trained, in_tmp_path):
         ("--data=kept", "needs a folder for each class"),
         ("--model=resnet", "baseline"),
         ("--data=gone.npz", "gone.npz does not exist"),
-        ("--data=kept/notes.txt", "not a whole .npz"),
+        ("--data=kept/notes.txt", "needs a header"),
+        ("--pages=0", "--pages must be"),
+        ("--image_size=32", "sample holds arrays"),
+        ("--label_column=kind", "Only a CSV"),
         ("--data=a\nb", "one line"),
         ("--flagfile=gone.flags", "gone.flags"),
         ("data.npz", "Unexpected argument 'data.npz'"),

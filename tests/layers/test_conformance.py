@@ -32,6 +32,7 @@ TABLE = [
     ("ResidualBlock", {"filters": 2, "centred": True}, MAP, 400),
     ("ResidualBlock", {"filters": 3, "kernel_size": 1, "reflections": True}, MAP, 192),
     ("SpatialMean", {"window": 0.3}, MAP, 0),
+    ("ResizeToSquare", {"size": 4}, IMAGE, 0),
     ("Maxout", {}, MAP, 0),
     ("Maxout", {"pieces": 3}, FLOWS, 0),
     ("Downsample2D", {"mode": "smooth"}, MAP, 0),

@@ -1,0 +1,100 @@
+"""Decoded images on disk, so that memory does not grow with their number."""
+
+import math
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+
+CHUNK_BYTES = 2**24
+
+
+class StoredImages:
+    """Reads like an array of (count, height, width, channels) that is indexed by its rows.
+
+    The file has no name, so even a killed process leaves nothing behind. It is read, not mapped:
+    mapped pages would count as this process's memory.
+    """
+
+    def __init__(self, file: "_File", rows: np.ndarray) -> None:
+        self._file, self._rows = file, rows
+        self.shape, self.dtype = (len(rows), *file.shape), file.dtype
+
+    @classmethod
+    def of(cls, images: Iterable[np.ndarray], shape: tuple[int, ...], dtype: Any) -> "StoredImages":
+        file = _File(shape, np.dtype(dtype))
+        return cls(file, np.arange(file.write(images)))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        return self._file.read(self._rows[rows])
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.asarray(self[:], dtype)
+
+    def select(self, rows: np.ndarray | slice) -> "StoredImages":
+        """Those rows, still on disk."""
+        return StoredImages(self._file, self._rows[rows])
+
+
+class _File:
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self.shape, self.dtype = shape, dtype
+        self._file: IO[bytes] = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._lock = threading.Lock()
+        weakref.finalize(self, self._file.close)
+
+    def write(self, images: Iterable[np.ndarray]) -> int:
+        count = 0
+        for count, image in enumerate(images, 1):  # noqa: B007
+            rest = memoryview(np.broadcast_to(image, self.shape).tobytes())
+            try:
+                while rest:
+                    rest = rest[self._file.write(rest) :]
+            except OSError as error:
+                raise OSError(
+                    f"The decoded images do not fit in {tempfile.gettempdir()} ({error.strerror}); "
+                    "set TMPDIR to a folder with more room."
+                ) from error
+        return count
+
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        images = np.empty((*np.shape(rows), *self.shape), self.dtype)
+        with self._lock:
+            for row, image in zip(np.ravel(rows), images.reshape(-1, *self.shape), strict=True):
+                self._file.seek(int(row) * image.nbytes)
+                self._file.readinto(image.data)  # type: ignore[attr-defined]
+        return images
+
+
+Images: TypeAlias = np.ndarray | StoredImages
+
+
+def chunks(images: Images) -> Iterator[np.ndarray]:
+    """All the images, a few megabytes at a time."""
+    count = max(1, CHUNK_BYTES // (math.prod(images.shape[1:]) * images.dtype.itemsize))
+    return (images[start : start + count] for start in range(0, len(images), count))
+
+
+def band_range(images: Images) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest and the highest value of each channel."""
+    # Reducing the images first is many times faster than reducing all three axes together.
+    ranges = [
+        (chunk.min(axis=0).min(axis=(0, 1)), chunk.max(axis=0).max(axis=(0, 1)))
+        for chunk in chunks(images)
+    ]
+    return np.min(ranges, axis=(0, 1)).astype(float), np.max(ranges, axis=(0, 1)).astype(float)
+
+
+def joined(first: Images, *others: Images) -> Images:
+    """One after another; grey images are repeated across the first's channels."""
+    shape, every = first.shape[1:], (first, *others)
+    if all(isinstance(images, np.ndarray) for images in every):
+        return np.concatenate([np.broadcast_to(images, (len(images), *shape)) for images in every])
+    rows = (image for images in every for chunk in chunks(images) for image in chunk)
+    return StoredImages.of(rows, shape, first.dtype)

@@ -1,0 +1,40 @@
+"""The flags of `rikeras evaluate` and `rikeras predict`."""
+
+import dataclasses
+
+from rikeras.arguments import InputError, whole_number
+from rikeras.data.images import any_number, check_pages
+from rikeras.training.options import check_options, choice, one_line, option
+from rikeras.turning import FILLS
+
+
+@dataclasses.dataclass(frozen=True)
+class RunConfig:
+    """A field left as None takes the value that the run was trained with."""
+
+    run: str | None = option(None, "The folder that `rikeras train` wrote.", one_line)
+    pages: str | None = option(None, "For files with several: max, mean, bands, or N.", check_pages)
+    no_data: float | None = option(None, "Replaces NaN and infinite pixels.", any_number)
+    max_pixels: int | None = option(None, "A larger image is refused.", whole_number)
+
+    def __post_init__(self) -> None:
+        check_options(self)
+        if self.run is None:
+            raise InputError("Give --run, the folder that 'rikeras train' wrote.")
+
+
+@dataclasses.dataclass(frozen=True)
+class PredictConfig(RunConfig):
+    output: str | None = option(None, "A new CSV file for a spreadsheet to open.", one_line)
+
+
+@dataclasses.dataclass(frozen=True)
+class EvaluateConfig(RunConfig):
+    data: str | None = option(None, "Labelled images, as for training.", one_line)
+    tfds_dir: str | None = option(None, "Where TensorFlow Datasets keeps its files.", one_line)
+    path_column: str | None = option(None, "The heading of a CSV's paths.", one_line)
+    label_column: str | None = option(None, "The heading of a CSV's labels.", one_line)
+    part: str = choice("test", "The images not trained on, or all.", ("test", "all"))
+    fill: str | None = choice(None, "What fills a turned image's corners.", FILLS)
+    turned_test_images: int | None = option(None, "Most scored at each angle.", whole_number)
+    json: bool = option(False, "Print the figures as JSON.")

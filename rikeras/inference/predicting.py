@@ -1,0 +1,71 @@
+"""A class for each image file."""
+
+import csv
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+import numpy as np
+
+from rikeras.arguments import InputError
+from rikeras.data.images import SUFFIXES, Unreadable
+from rikeras.data.listing import files_under, is_image
+from rikeras.data.loading import for_each_file
+from rikeras.data.spreadsheets import path_cell, text_cell
+from rikeras.inference.config import RunConfig
+from rikeras.inference.saved_run import SavedRun
+
+BATCH_SIZE = 32
+
+
+class Prediction(NamedTuple):
+    path: str
+    label: str
+    probability: float
+
+
+def predict(
+    config: RunConfig, paths: Iterable[str | os.PathLike[str]]
+) -> Iterator[Prediction | Unreadable]:
+    """One result for each file, in order. Folders are searched for images, to any depth."""
+    run, files = SavedRun(config), _image_files([*map(Path, paths)])
+    model, reader = run.model, run.config.reader
+
+    def results() -> Iterator[Prediction | Unreadable]:
+        images = for_each_file(lambda path: run.format.read(path, reader), files, "Predicting")
+        pairs = zip(files, images, strict=True)
+        while batch := list(itertools.islice(pairs, BATCH_SIZE)):
+            good = [image for _, image in batch if not isinstance(image, Unreadable)]
+            answers = iter(model.predict_on_batch(np.stack(good)) if good else ())
+            for path, image in batch:
+                if isinstance(image, Unreadable):
+                    yield image
+                elif np.isfinite(row := next(answers)).all():
+                    yield Prediction(str(path), run.class_names[row.argmax()], float(row.max()))
+                else:
+                    yield Unreadable(path, "has pixels far outside the training images' range")
+
+    return results()
+
+
+def write_csv(predictions: Iterable[Prediction], file: TextIO) -> None:
+    plain = csv.writer(file, lineterminator="\n")
+    # A spreadsheet set to another separator would otherwise start a cell inside a name.
+    quoted = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    plain.writerow(Prediction._fields)
+    for path, label, probability in predictions:
+        writer = quoted if set(path + label) & set(";\t\r") else plain
+        writer.writerow([path_cell(path), text_cell(label), round(probability, 6)])
+
+
+def _image_files(paths: list[Path]) -> list[Path]:
+    if not paths:
+        raise InputError("Give the files or folders to classify.")
+    files: list[Path] = []
+    for path in paths:
+        files += filter(is_image, files_under(path)) if os.path.isdir(path) else [path]
+    if not files:
+        raise InputError(f"No {', '.join(SUFFIXES)} file is in {', '.join(map(str, paths))}.")
+    return files
