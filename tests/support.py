@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -57,3 +58,10 @@ def small_arrays(size=8, train=48, test=12, classes=(0, 1, 2)):
         pixels = rng.integers(0, 40, (count, size, size)) + 100 * index[:, None, None]
         arrays |= {f"x_{name}": pixels.astype("uint8"), f"y_{name}": np.array(classes)[index]}
     return arrays
+
+
+def write_class_folders(root, arrays):
+    for part in ("train", "test"):
+        for row, label in enumerate(arrays[f"y_{part}"]):
+            (root / part / str(label)).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(arrays[f"x_{part}"][row]).save(root / part / str(label) / f"{row}.png")

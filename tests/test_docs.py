@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from rikeras.cli.flags import describe_flags, parse_config
+from rikeras.cli.flags import describe_flags, parse_flags
+from rikeras.cli.main import COMMANDS
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "saved_models/README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -32,8 +33,11 @@ def test_links_resolve(page):
 def test_commands_and_flags_are_real(page, monkeypatch):
     monkeypatch.chdir(ROOT)
     text = page.read_text("utf-8")
-    for command in re.findall(r"^rikeras train ([^#\n]*)", text, re.MULTILINE):
-        parse_config(command.split())
-    known = describe_flags().replace("[no]", "") + "--flagfile: --help: --rows: --nomerge_6_9:"
+    for name, arguments in re.findall(r"^rikeras (\w+) ([^#>\n]*)", text, re.MULTILINE):
+        _, paths = parse_flags(arguments.split(), COMMANDS[name].config)
+        assert bool(paths) == (name == "predict")
+    known = "".join(describe_flags(command.config) for command in COMMANDS.values())
+    known = known.replace("--[no]", "--no") + known.replace("[no]", "")
+    known += "--flagfile: --help: --rows:"
     for flag in re.findall(r"`(--\w+)[`=]", text):
         assert f"{flag}:" in known

@@ -1,11 +1,15 @@
 """What a release saved opens in every later one. The fixtures are never made again."""
 
+import json
 import zipfile
+from pathlib import Path
 
 import keras
 import numpy as np
 
 from rikeras.cli.flags import parse_config
+from rikeras.inference import EvaluateConfig, evaluate
+from rikeras.training import train
 from tests.support import ROOT
 
 FORMAT_1 = ROOT / "tests/fixtures/format1"
@@ -50,3 +54,21 @@ def test_dbn_and_nca_models_of_format_1(tmp_path):
 def test_flags_of_format_1():
     config = parse_config([f"--flagfile={FORMAT_1 / 'flags.txt'}"])
     assert set((FORMAT_1 / "flags.txt").read_text().split()) <= set(config.as_flagfile().split())
+
+
+def test_a_finished_and_an_unfinished_run_of_format_1(in_tmp_path):
+    zipfile.ZipFile(FORMAT_1 / "runs.zip").extractall()
+    then = json.loads(Path("finished/metrics.json").read_text("utf-8"))
+    scores = evaluate(EvaluateConfig(run="finished", turned_test_images=1))
+    assert (scores["images"], scores["accuracy_upright"]) == (50, then["accuracy_upright"])
+
+    run = train(parse_config(["--flagfile=unfinished/flags.txt", "--output_dir=unfinished"]))
+    first, second = json.loads((run / "metrics.json").read_text("utf-8"))["history"]
+    assert first == then["history"][0] and second.keys() == first.keys()
+    assert abs(second["loss"] - then["history"][1]["loss"]) < 0.01
+
+
+def test_resizing_of_format_1():
+    config = {"class_name": "ResizeToSquare", "registered_name": "rikeras>ResizeToSquare"}
+    layer = keras.layers.deserialize(config | {"module": None, "config": {"size": 1}})
+    np.testing.assert_allclose(layer(np.arange(4.0).reshape(1, 2, 2, 1)), [[[[1.5]]]])

@@ -3,8 +3,11 @@ import pytest
 from PIL import Image
 
 from rikeras.arguments import InputError
-from rikeras.data import read_image
+from rikeras.data.loading import Loader
 from rikeras.data.sources import read_source
+from rikeras.data.split_record import part_checksums
+from rikeras.data.splits import make_splits
+from rikeras.training.findings import data_warnings
 
 GREY = np.arange(48, dtype="uint8").reshape(6, 8)
 
@@ -48,50 +51,46 @@ def test_parts_are_never_taken_for_classes(tmp_path, train, test):
         read_source(str(tmp_path / "flat"))
 
 
-def test_a_folder_without_images_is_named(tmp_path, caplog):
-    write(tmp_path, "a/1.png")
+def test_everything_left_out_has_a_reason(tmp_path):
+    for name in ("a/1.png", "loose.png"):
+        write(tmp_path, name)
     (tmp_path / "scans").mkdir()
-    (tmp_path / "scans/1.dcm").touch()
-    read_source(str(tmp_path))
-    assert "scans holds no image" in caplog.text
+    for name in ("scans/1.dcm", "a/2.dcm", "a/Thumbs.db"):
+        (tmp_path / name).touch()
+    (tmp_path / "a/loop").symlink_to(tmp_path)
+    assert len(read_source(str(tmp_path), loader=(loader := Loader()))["train"]) == 1
+    assert loader.left_out == {
+        f"{tmp_path}/loose.png": "is in no class folder",
+        f"{tmp_path}/scans": "holds no image",
+        f"{tmp_path}/a/2.dcm": "is not an image file",
+    }
 
 
-def test_every_damaged_file_is_named(tmp_path):
-    whole = write(tmp_path, "a/good.jpg").read_bytes()
-    for name, content in {"cut.jpg": whole[:-20], "empty.png": b"", "text.png": b"hello"}.items():
+def test_every_damaged_file_is_named_and_one_flag_skips_them(tmp_path):
+    whole = write(tmp_path, "a/0.jpg").read_bytes()
+    for number in range(1, 100):
+        write(tmp_path, f"a/{number}.jpg")
+    damaged = {"cut.jpg": whole[:-20], "empty.png": b"", "text.png": b"hello"}
+    for name, content in damaged.items():
         (tmp_path / "a" / name).write_bytes(content)
-    with pytest.raises(InputError, match=r"3 of the images.*cut.jpg.*empty.png.*text.png"):
+    with pytest.raises(InputError, match=r"3 of the images.*cut.jpg.*empty.png.*text.png.*--skip"):
         read_source(str(tmp_path))
+    assert len(read_source(str(tmp_path), loader=Loader(skip_unreadable=True))["train"]) == 100
+    assert {name: (tmp_path / "a" / name).read_bytes() for name in damaged} == damaged
 
 
-@pytest.mark.parametrize("other", [GREY[:5], GREY.astype("uint16")])
-def test_another_size_or_depth_is_named(tmp_path, other):
-    write(tmp_path, "a/1.png")
-    write(tmp_path, "b/odd.png", other)
-    with pytest.raises(InputError, match=r"one size and bit depth, but .*odd.png"):
-        read_source(str(tmp_path))
+def test_each_image_keeps_its_own_path_and_label(tmp_path):
+    for number in range(50):
+        write(tmp_path, f"{number % 3}/{number}.png", np.full((5 + number % 4, 8), number, "uint8"))
+    part = read_source(str(tmp_path))["train"]
+    numbers = np.asarray(part.images).mean(axis=(1, 2, 3)).astype(int)
+    assert part.paths.tolist() == [f"{tmp_path}/{n % 3}/{n}.png" for n in numbers]
+    assert part.labels.tolist() == [str(n % 3) for n in numbers] and len(set(numbers)) == 50
 
 
-@pytest.mark.parametrize("name", ["deep.png", "deep.tif"])
-def test_16_bit_grey_keeps_every_level(tmp_path, name):
-    levels = np.arange(4096, dtype="uint16").reshape(64, 64)
-    np.testing.assert_array_equal(read_image(write(tmp_path, name, levels))[..., 0], levels)
-
-
-def test_a_photo_is_read_as_a_viewer_shows_it(tmp_path):
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    pixels = read_image(write(tmp_path, "photo.jpg", exif=exif, quality=100))
-    np.testing.assert_allclose(pixels[..., 0], np.rot90(GREY, -1), atol=2)
-
-
-def test_files_that_would_lose_something_are_refused(tmp_path):
-    import tensorflow as tf
-
-    deep_colour = tmp_path / "deep.png"
-    deep_colour.write_bytes(tf.io.encode_png(np.ones((4, 4, 3), "uint16")).numpy())
-    pages = write(tmp_path, "pages.tif", save_all=True, append_images=[Image.fromarray(GREY)])
-    bands = write(tmp_path, "bands.tif", np.dstack([GREY] * 4))
-    for path, cause in {deep_colour: "16-bit colour", pages: "pages", bands: "extra bands"}.items():
-        with pytest.raises(InputError, match=f"has .*{cause}"):
-            read_image(path)
+def test_a_test_score_that_would_mislead_is_warned_of(tmp_path):
+    for name, pixels in {"train/a/1": GREY, "train/b/1": GREY + 1, "test/a/2": GREY}.items():
+        write(tmp_path, f"{name}.png", pixels)
+    splits = make_splits(read_source(str(tmp_path)))
+    untested, copies = data_warnings(splits, part_checksums(splits))
+    assert "no test image: b." in untested and "copies of training files" in copies

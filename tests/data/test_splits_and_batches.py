@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.utils import compute_sample_weight
 
 from rikeras.arguments import InputError
 from rikeras.data.augmentation import Augmentation
@@ -9,6 +10,7 @@ from rikeras.data.batches import training_batches
 from rikeras.data.parts import Part
 from rikeras.data.scaling import learn_scaling
 from rikeras.data.splits import hold_out, make_splits
+from rikeras.training.fitting import class_weights
 from rikeras.turning import turn_images
 from tests.support import noise, rot90
 
@@ -60,6 +62,14 @@ def test_each_pass_shows_every_image_once_in_a_seeded_order():
     shown = order(0)
     assert sorted(shown[:12]) == sorted(shown[12:]) == list(range(12))
     assert shown[:12] != shown[12:] and shown == order(0) != order(1)
+
+
+def test_class_weights_are_scikit_learns_and_follow_their_images():
+    part = numbered([0] * 9 + [1] * 2 + [2])
+    weights = class_weights(part.labels)
+    batches = training_batches(part, lambda x: x, 12, Augmentation(), 0, class_weights=weights)
+    _, labels, found = next(batches.as_numpy_iterator())
+    np.testing.assert_allclose(found, compute_sample_weight("balanced", labels), rtol=1e-6)
 
 
 def test_augmentation_draws_from_all_the_turns_that_testing_uses():

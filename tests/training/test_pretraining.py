@@ -12,7 +12,6 @@ from rikeras.cli.flags import parse_config
 from rikeras.data.scaling import learn_scaling
 from rikeras.evaluation.pictures import pretraining_pictures
 from rikeras.training import train
-from rikeras.training.checkpoint import Checkpoint
 from rikeras.training.job import load_data
 from rikeras.training.pretraining import pretrain
 from rikeras.training.recipes import build_model
@@ -47,28 +46,12 @@ def test_from_unlabelled_files_to_a_served_nearest_neighbour_model():
     assert rikeras.embed(model, pixels).shape == (12, 70)
 
 
-def test_pretraining_resumes_exactly():
-    splits, config = load_data(parse_config([*FLAGS, "--pretrain_persistent"]))
-
-    class Interrupted(Checkpoint):
-        def save(self, history):
-            super().save(history)
-            raise KeyboardInterrupt
-
-    def run(name, kinds=(Checkpoint, Checkpoint)):
-        model, images = build_model(config, splits), splits.every_image
-
-        def checkpoint(depth, dbn):
-            return kinds[depth](Path(f"{name}{depth}.npz"), dbn, splits)
-
-        dbn, _ = pretrain(model, learn_scaling(images), images, config, checkpoint)
-        kernels = (np.ravel(x.kernel.numpy()) for x in (dbn.rbms[1], model.get_layer("conv2")))
-        assert np.corrcoef(*kernels)[0, 1] > 0.999
-        return model.get_weights()
-
-    with pytest.raises(KeyboardInterrupt):
-        run("broken", (Checkpoint, Interrupted))
-    assert all(map(np.array_equal, run("broken"), run("whole")))
+def test_a_cdbn_starts_the_convolutions():
+    splits, config = load_data(parse_config([*FLAGS, "--pretrain_epochs=1"]))
+    model, images = build_model(config, splits), splits.every_image
+    dbn, _ = pretrain(model, learn_scaling(images), images, config)
+    kernels = (np.ravel(x.kernel.numpy()) for x in (dbn.rbms[1], model.get_layer("conv2")))
+    assert np.corrcoef(*kernels)[0, 1] > 0.999
 
 
 def test_a_dense_dbn_starts_its_encoder_and_pictures_brighter_test_images():

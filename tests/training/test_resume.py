@@ -1,4 +1,5 @@
 import dataclasses
+import signal
 import subprocess
 import sys
 import time
@@ -17,7 +18,7 @@ from rikeras.training.fitting import fit_model
 from rikeras.training.job import load_data
 from rikeras.training.recipes import build_model
 from rikeras.training.run_folder import claim_run_folder
-from tests.support import ROOT, small_arrays
+from tests.support import ROOT, small_arrays, write_class_folders
 
 
 @pytest.fixture(autouse=True)
@@ -25,44 +26,61 @@ def data(in_tmp_path):
     np.savez("data.npz", **small_arrays())
 
 
-def test_a_killed_run_resumes_to_the_result_of_an_unbroken_one(capsys):
-    flags = ["--data=data.npz", "--width=tiny", "--stages=1", "--epochs=8", "--batch_size=8"]
-    run = Path("runs/invariant-1")
-    with subprocess.Popen([sys.executable, ROOT / "train/main.py", *flags]) as process:
-        while not (run / "checkpoint.npz").exists():
-            assert process.poll() is None
-            time.sleep(0.01)
-        process.kill()
-    assert not (run / "model.keras").exists()
+def test_kill_interrupt_and_full_disk_lose_nothing_of_pretraining_or_either_phase(capsys):
+    write_class_folders(Path("slides"), small_arrays())
+    flags = ["--data=slides", "--model=rif", "--epochs=5", "--steps_per_epoch=8", "--batch_size=8"]
+    flags += ["--pretrain=cdbn", "--pretrain_persistent", "--pretrain_epochs=6"]
+    command, run = [sys.executable, ROOT / "train/main.py", *flags], Path("runs/rif-1")
 
-    assert train(parse_config(flags)) == run
-    assert "Resuming after epoch" in capsys.readouterr().err
+    def stopped_by(how, once):
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+            while not (run / once).exists():
+                assert process.poll() is None, process.stderr.read()
+                time.sleep(0.002)
+            process.send_signal(how)
+            return process.communicate()[1].splitlines()[-1], process.returncode
+
+    assert stopped_by(signal.SIGKILL, once="checkpoint-rbm2.npz")[1] == -signal.SIGKILL
+    assert not (run / "checkpoint.npz").exists()
+    hint = "The same command will resume runs/rif-1."
+    assert stopped_by(signal.SIGINT, "checkpoint.npz") == (f"rikeras: interrupted. {hint}", 130)
+
+    # The limit on a file's size makes a write fail half way, as a full disk does.
+    checkpoint = (run / "checkpoint.npz").read_bytes()
+    limited = ["sh", "-c", 'ulimit -f 1000 && exec "$@"', "sh", *command]
+    full = subprocess.run(limited, capture_output=True, text=True)
+    assert full.returncode == 2 and full.stderr.endswith(f"File too large. {hint}\n")
+    assert (run / "checkpoint.npz").read_bytes() == checkpoint and not list(run.glob(".partial*"))
+
+    assert train(parse_config(flags)) == run and "Resuming after epoch" in capsys.readouterr().err
     unbroken = train(parse_config(flags))
-    assert unbroken == Path("runs/invariant-2")
     models = [keras.saving.load_model(folder / "model.keras") for folder in (run, unbroken)]
-    assert all(map(np.array_equal, *(model.get_weights() for model in models)))
+    assert unbroken != run and all(map(np.array_equal, *(each.get_weights() for each in models)))
 
 
-def test_both_phases_of_rif_resume_exactly():
-    splits, config = load_data(TrainConfig(data="data.npz", model="rif", epochs=3, batch_size=16))
+def test_the_default_model_resumes_exactly_and_remembers_its_best_epoch():
+    config = TrainConfig(data="data.npz", width="tiny", stages=1, epochs=3, batch_size=16)
+    splits, config = load_data(config)
+    scaling, weights = learn_scaling(splits.train.images), {}
 
     def fit(path, epochs):
         model = build_model(config, splits)
-        checkpoint, so_far = (
-            Checkpoint(Path(path), model, splits),
-            dataclasses.replace(config, epochs=epochs),
-        )
-        history = fit_model(
-            model, learn_scaling(splits.train.images), splits, so_far, (), checkpoint
-        )
-        return model.get_weights(), [epoch["phase2_loss"] for epoch in history]
 
-    fit("broken.npz", epochs=1)
-    (weights, losses), (expected_weights, expected_losses) = (
-        fit("broken.npz", 3),
-        fit("whole.npz", 3),
-    )
-    assert all(map(np.array_equal, weights, expected_weights)) and losses == expected_losses
+        def favour_the_second(epoch, logs):
+            logs["val_score"] = float(epoch == 1)
+            weights[path, epoch] = model.get_weights()
+
+        callbacks = [keras.callbacks.LambdaCallback(on_epoch_end=favour_the_second)]
+        so_far = dataclasses.replace(config, epochs=epochs)
+        fit_model(model, scaling, splits, so_far, callbacks, Checkpoint(Path(path), model, splits))
+        return model.get_weights()
+
+    fit("broken.npz", epochs=2)
+    resumed, whole = fit("broken.npz", 3), fit("whole.npz", 3)
+    assert all(map(np.array_equal, weights["broken.npz", 2], weights["whole.npz", 2]))
+    for kept in (resumed, whole):
+        assert all(map(np.array_equal, kept, weights["whole.npz", 1]))
+        assert not all(map(np.array_equal, kept, weights["whole.npz", 2]))
 
 
 def test_a_checkpoint_of_other_data_or_a_damaged_one_is_refused():

@@ -1,0 +1,114 @@
+"""Files of many kinds become arrays of one kind."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from hypothesis import example, given
+from hypothesis import strategies as st
+from PIL import Image
+
+import rikeras
+from rikeras.arguments import InputError
+from rikeras.data.formats import ImageFormat, choose_format
+from rikeras.data.images import Header, Reader
+from rikeras.data.scaling import learn_scaling
+from rikeras.data.store import StoredImages
+from rikeras.geometry.resizing import resize
+from rikeras.training import TrainConfig
+from rikeras.training.job import load_data
+from rikeras.training.recipes import build_model
+from tests.support import noise
+
+sides = st.integers(1, 70)
+
+
+@given(sides, sides, sides)
+@example(30, 41, 32)
+def test_resizing_commutes_with_turns_and_mirrors_and_the_layer_agrees(height, width, size):
+    image = noise(height, width, 2)
+    resized = resize(image, size, size)
+    for move in (np.rot90, np.fliplr):
+        np.testing.assert_allclose(resize(move(image), size, size), move(resized), atol=1e-5)
+    np.testing.assert_allclose(rikeras.ResizeToSquare(size)(image[None])[0], resized, atol=1e-4)
+
+
+@pytest.mark.parametrize(("shape", "size"), [((60, 60), 17), ((10, 10), 25), ((30, 60), 20)])
+def test_resizing_is_pillows_and_keeps_the_aspect_ratio(shape, size):
+    image, rows = noise(*shape), size * shape[0] // shape[1]
+    expected = Image.fromarray(image).resize((size, rows), Image.Resampling.BILINEAR)
+    top = (size - rows) // 2
+    found = resize(image[..., None], size, size)[top : top + rows, :, 0]
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "given_size", "expected"),
+    [
+        ([(30, 41)], None, (30, 41)),
+        ([(30, 41), (41, 30), (500, 9)], None, (41, 41)),
+        ([(600, 800)], None, (128, 128)),
+        ([(600, 800)], 0, (600, 800)),
+        ([(64, 64)], 32, (32, 32)),
+    ],
+)
+def test_the_size_follows_the_files(sizes, given_size, expected):
+    form = choose_format([Header(*size, 1, "uint8") for size in sizes], given_size)
+    assert form.shape[:2] == expected
+
+
+def converted(form, pixels, **reading):
+    tifffile.imwrite("a.tif", pixels)
+    return form.read(Path("a.tif"), Reader(**reading))
+
+
+def test_another_depth_is_converted_only_when_white_is_plain(in_tmp_path):
+    eight, twelve = ImageFormat((1, 2, 1), "uint8", 255), ImageFormat((1, 2, 1), "uint16", None)
+    for pixels in (np.array([[13107, 65535]], "uint16"), np.array([[0.2, 1]], "float32")):
+        np.testing.assert_allclose(converted(eight, pixels).ravel(), [51, 255], atol=1e-3)
+    with pytest.raises(InputError, match=r"a.tif is uint16, but the training images are uint8"):
+        converted(eight, np.array([[0, 4095]], "uint16"))
+    with pytest.raises(InputError, match=r"a.tif is uint8, but the training images are uint16"):
+        converted(twelve, np.array([[0, 255]], "uint8"))
+
+
+def test_bands_are_never_dropped_and_nan_needs_a_value(in_tmp_path):
+    with pytest.raises(InputError, match="has 4 bands, but the training images have 3"):
+        converted(ImageFormat((5, 5, 3), "uint8"), np.ones((5, 5, 4), "uint8"))
+    form, holed = ImageFormat((1, 2, 1), "float32"), np.array([[np.nan, 7]], "float32")
+    with pytest.raises(InputError, match=r"has NaN .* --no_data"):
+        converted(form, holed)
+    assert converted(form, holed, no_data=-1).ravel().tolist() == [-1, 7]
+
+
+@pytest.mark.parametrize("bands", [4, 5])
+def test_the_model_takes_as_many_channels_as_the_files_have(tmp_path, bands):
+    for number in range(10):
+        (folder := tmp_path / "ab"[number % 2]).mkdir(exist_ok=True)
+        extra = ["unassalpha", "unspecified"][: bands - 3]
+        pixels = np.full((8, 8, bands), number, "uint16")
+        tifffile.imwrite(folder / f"{number}.tif", pixels, photometric="rgb", extrasamples=extra)
+    splits, config = load_data(TrainConfig(data=str(tmp_path), model="baseline"))
+    assert build_model(config, splits).input_shape == (None, 8, 8, bands)
+
+
+def test_a_hot_pixel_or_a_band_in_other_units_does_not_flatten_the_rest():
+    images = np.random.default_rng(0).uniform(0, [1000, 1], (20, 16, 16, 2)).astype("float32")
+    images[0, 0, 0, 0] = 65535
+    spreads = {
+        method: np.subtract(
+            *np.percentile(learn_scaling(images, method)(images), [75, 25], (0, 1, 2))
+        )
+        for method in ("robust", "range")
+    }
+    np.testing.assert_allclose(spreads["robust"], 0.5, atol=0.05)
+    assert spreads["range"].max() < 0.01
+
+
+@given(st.lists(st.integers(0, 9), min_size=1), st.slices(10))
+def test_images_on_disk_are_indexed_like_an_array(rows, span):
+    images = noise(10, 2, 3, 1)
+    stored = StoredImages.of(images, images.shape[1:], images.dtype)
+    np.testing.assert_array_equal(stored[span], images[span])
+    np.testing.assert_array_equal(stored.select(np.array(rows))[::-1], images[rows][::-1])

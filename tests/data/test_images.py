@@ -1,0 +1,113 @@
+"""One file at a time: what `read_image` gives, and what it refuses."""
+
+import struct
+import zlib
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import tifffile
+from PIL import Image, ImageOps
+
+import rikeras
+from rikeras.arguments import InputError
+from rikeras.data import read_image
+
+RNG = np.random.default_rng(0)
+LEVELS = np.arange(4096, dtype="uint16").reshape(32, 128)
+COLOUR = RNG.integers(256, size=(6, 8, 3), dtype="uint8")
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
+
+
+@pytest.mark.parametrize("name", ["deep.png", "deep.tif"])
+def test_16_bit_grey_keeps_every_level(name):
+    Image.fromarray(LEVELS).save(name)
+    np.testing.assert_array_equal(rikeras.data.read_image(name), LEVELS[..., None], strict=True)
+
+
+def test_16_bit_colour_png_is_exact():
+    pixels = RNG.integers(65536, size=(5, 7, 3), dtype="uint16")
+    tf.io.write_file("deep.png", tf.io.encode_png(pixels))
+    np.testing.assert_array_equal(read_image("deep.png"), pixels, strict=True)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.bmp", "a.webp", "a.tif"])
+def test_8_bit_colour_is_exact(name):
+    Image.fromarray(COLOUR).save(name, lossless=True)
+    np.testing.assert_array_equal(read_image(name), COLOUR, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("bands", "dtype", "options"),
+    [
+        (1, "uint16", {"compression": "lzw", "byteorder": ">"}),
+        (1, "int16", {"tile": (16, 16)}),
+        (3, "float32", {"photometric": "rgb", "compression": "zlib"}),
+        (4, "uint8", {"photometric": "rgb", "extrasamples": ["unassalpha"]}),
+        (4, "uint16", {"photometric": "rgb", "extrasamples": ["assocalpha"]}),
+        (5, "uint16", {"photometric": "minisblack", "planarconfig": "contig"}),
+        (5, "uint16", {}),
+        (13, "uint16", {"photometric": "minisblack", "planarconfig": "separate"}),
+        (2, "uint16", {"imagej": True, "metadata": {"axes": "CYX"}}),
+    ],
+)
+def test_a_tiff_keeps_every_band(bands, dtype, options):
+    pixels = RNG.integers(250, size=(20, 24, bands)).astype(dtype)
+    is_planar = options.get("planarconfig") == "separate" or "imagej" in options
+    tifffile.imwrite(
+        "a.tif", np.moveaxis(pixels, 2, 0) if is_planar else pixels.squeeze(), **options
+    )
+    np.testing.assert_array_equal(read_image("a.tif"), pixels, strict=True)
+
+
+@pytest.mark.parametrize(("mode", "name"), [("P", "a.png"), ("P", "a.tif"), ("CMYK", "a.tif")])
+def test_other_ways_to_write_a_colour_give_rgb(mode, name):
+    image = Image.fromarray(COLOUR).convert(mode)
+    image.save(name)
+    np.testing.assert_array_equal(read_image(name), image.convert("RGB"))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+def test_transparency_shows_white(dtype):
+    white = np.iinfo(dtype).max
+    tf.io.write_file("a.png", tf.io.encode_png(np.array([[[1, 2, 3, 0], [1, 2, 3, white]]], dtype)))
+    assert read_image("a.png").tolist() == [[[white] * 3, [1, 2, 3]]]
+
+
+@pytest.mark.parametrize("name", ["photo.jpg", "photo.png", "photo.webp", "photo.tif"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_photo_is_read_as_a_viewer_shows_it(name, orientation):
+    ramp = np.add.outer(np.arange(40), 3 * np.arange(60)).astype("uint8")
+    image = Image.fromarray(ramp)
+    image.getexif()[0x0112] = orientation
+    image.save(name, exif=image.getexif(), quality=100, lossless=True)
+    np.testing.assert_allclose(read_image(name)[..., 0], ImageOps.exif_transpose(image), atol=2)
+
+
+def test_pages_need_a_rule():
+    stack = RNG.integers(4096, size=(30, 20, 24), dtype="uint16")
+    tifffile.imwrite("stack.tif", stack)
+    with pytest.raises(InputError, match=r"stack.tif has 30 pages; give --pages"):
+        read_image("stack.tif")
+    with pytest.raises(InputError, match="only 30 pages"):
+        read_image("stack.tif", pages=31)
+    rules = {"max": stack.max(0), "mean": stack.mean(0), 2: stack[1], "bands": np.dstack(stack)}
+    for rule, expected in rules.items():
+        np.testing.assert_allclose(
+            read_image("stack.tif", pages=rule).squeeze(), expected, atol=0.5
+        )
+
+
+def test_a_huge_image_is_refused_from_its_header_alone():
+    def chunk(body):
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    header = b"IHDR" + struct.pack(">IIBBBBB", 50_000, 50_000, 8, 0, 0, 0, 0)
+    with open("huge.png", "wb") as file:
+        file.write(b"\x89PNG\r\n\x1a\n" + chunk(header) + chunk(b"IDAT"))
+    with pytest.raises(InputError, match="more than 50,000,000 pixels; raise --max_pixels"):
+        read_image("huge.png")
+    tifffile.imwrite("a.tif", LEVELS)
+    with pytest.raises(InputError, match="more than 4,095 pixels"):
+        read_image("a.tif", max_pixels=4095)
+    assert read_image("a.tif", max_pixels=4096).size == 4096

@@ -1,0 +1,108 @@
+"""A CSV of labels, as spreadsheets save it."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rikeras.arguments import InputError
+from rikeras.data.parts import Part
+from rikeras.data.splits import hold_out, make_splits
+from rikeras.data.spreadsheets import text_cell
+from rikeras.data.tables import Columns, list_table
+
+CLEAN = "path,label\nscans/a.png,cat\nscans/b é.png,=dog\n"
+
+
+@pytest.fixture
+def listed(tmp_path):
+    (tmp_path / "scans").mkdir()
+    for name in ("a.png", "b é.png"):
+        (tmp_path / "scans" / name).touch()
+
+    def listing(text, encoding="utf-8", **columns):
+        (tmp_path / "labels.csv").write_bytes(text.encode(encoding))
+        return list_table(tmp_path / "labels.csv", Columns(**columns))
+
+    return listing
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t").replace("\n", "\r\n"),
+        CLEAN.replace(",", " , ").replace("\n", "\r"),
+        "\ufeff" + CLEAN.replace("path,label", "File Name,CLASS"),
+        "Labels, by path; 2026\n\n" + CLEAN.replace("\n", "\n,\n\n"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace("scans/", ".\\Scans\\"),
+        CLEAN.replace("scans/", "C:\\Users\\me\\study\\scans\\"),
+        CLEAN.replace("é", "e\u0301").replace("=dog", "'=dog"),
+        CLEAN.removeprefix("path,label\n"),
+        CLEAN + CLEAN,
+        'note,label,path\n"x, ""y""",=dog,scans/b é.png\n,cat,scans/a.png',
+    ],
+)
+def test_every_spelling_gives_the_same_files(listed, tmp_path, text):
+    assert [entry[:2] for entry in listed(text).entries] == [
+        (tmp_path / "scans/b é.png", "=dog"),
+        (tmp_path / "scans/a.png", "cat"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a,b,c\n1,2,3\n", "--path_column and --label_column"),
+        ("file,image,label\na,b,c\n", "give --path_column"),
+        (CLEAN + "scans/a.png,dog\n", "line 4, and line 2 disagree"),
+        (CLEAN + "c.png,Cat\n", "'Cat', but others have 'cat'"),
+        (CLEAN + "c.png,cat,black\n", "line 4, has more cells"),
+        (CLEAN + 'c.png,"cat\nd.png,cat\n', "quote left open"),
+        ("path,label,split\na.png,cat,later\n", "not train, val or test"),
+        ("path,label,patient\na.png,cat,\n", "has no group"),
+        ("path,label\n", "no row"),
+    ],
+)
+def test_an_ambiguous_table_is_refused_with_its_cause(listed, text, message):
+    with pytest.raises(InputError, match=message):
+        listed(text)
+
+
+def test_other_encodings_are_named(listed):
+    with pytest.raises(InputError, match="save it as 'CSV UTF-8'"):
+        listed(CLEAN, "cp1252")
+
+
+def test_named_columns_and_rows_without_a_label(listed):
+    text = "Bild;Befund;Maus\nscans/a.png;gut;M1\nc.png;;M2\n"
+    listing = listed(text, path="bild", label="Befund", group="Maus")
+    assert [entry[1:] for entry in listing.entries] == [("gut", "train", "m1")]
+    assert listing.left_out == {"c.png": "has no label in line 3"}
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t1"])
+def test_a_formula_becomes_text(text):
+    assert text_cell(text) == f"'{text}" and text_cell("-1") == "-1"
+
+
+def grouped(labels, groups):
+    return Part(np.ones((len(labels), 1, 1, 1)), np.array(labels), groups=np.array(groups))
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 9)), min_size=1), st.integers(0, 9))
+def test_no_group_is_divided_and_no_class_is_lost(rows, seed):
+    part = grouped(*zip(*rows, strict=True))
+    kept, held = hold_out(part, 0.3, seed)
+    assert len(kept) + len(held) == len(part) and not set(kept.groups) & set(held.groups)
+    assert set(kept.labels) == set(part.labels)
+
+
+def test_groups_are_held_out_in_proportion_to_the_classes():
+    groups = np.repeat(np.arange(60), 5)
+    splits = make_splits({"train": grouped(groups % 3 == 0, groups)})
+    assert np.bincount(splits.test.labels).tolist() == [40, 20]
+    with pytest.raises(InputError, match="group 0 is in both"):
+        make_splits({"train": grouped(groups % 2, groups), "test": grouped([0], [0])})

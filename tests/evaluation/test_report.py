@@ -1,0 +1,90 @@
+"""The report, as a browser lays it out."""
+
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+from rikeras.data.parts import Part
+from rikeras.evaluation.angles import ANGLES
+from rikeras.evaluation.classes import score_by_class
+from rikeras.evaluation.markup import mistakes_gallery
+from rikeras.evaluation.report import render_report
+
+CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
+FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
+           --disable-component-update --disable-sync --window-size=1000,800 --dump-dom"""
+NAMES = ['<img src=x onerror="document.title=1">', '=1, "細胞" & $name', "ورم " + "long" * 40]
+PROBE = """<script>onload = () => {
+  const all = (selector, value) => [...document.querySelectorAll(selector)].map(value);
+  document.body.textContent = JSON.stringify({
+    title: document.title,
+    drawn: all("img", image => image.naturalWidth > 0 && image.src.startsWith("data:")),
+    fetched: performance.getEntriesByType("resource").length,
+    overflow: all("html, .scroll", box => box.scrollWidth - box.clientWidth),
+    classes: all(".named td:first-child", cell => cell.textContent),
+    matrix: all(".matrix tbody tr", row => [...row.cells].slice(1).map(cell => +cell.textContent)),
+    captions: all("figcaption", caption => caption.innerText.split("\\n")),
+    left_out: all(".words td", cell => cell.textContent),
+  });
+}</script>"""
+
+
+def make_report(count):
+    """The page, the class names, the labels and the answers of a model that is often wrong."""
+    rng, names = np.random.default_rng(0), [*NAMES, *map(str, range(count))][:count]
+    labels = np.arange(max(60, 8 * count)) % count
+    probabilities = (
+        rng.dirichlet(np.full(count, 1 / count), len(labels)) + 0.6 * np.eye(count)[labels]
+    )
+    probabilities /= probabilities.sum(axis=1, keepdims=True)
+    predicted = probabilities.argmax(axis=1)
+    paths = np.array([f"a/<i>{row}.tif" for row in range(len(labels))])
+    part = Part(rng.integers(4096, size=(len(labels), 9, 9, 5), dtype="uint16"), labels, paths)
+    by_angle = {f"{angle:g}": np.mean(predicted == labels) for angle in ANGLES}
+    metrics = {
+        **dict.fromkeys(("accuracy_upright", "accuracy_rotated"), by_angle["0"]),
+        "accuracy_by_angle": by_angle,
+        "by_class": score_by_class(labels, predicted, names),
+        "invariance": {"max_error": 0, "errors_by_angle": by_angle, "broken_at": None},
+        "images": dict.fromkeys(("train", "validation", "test"), len(labels)),
+        "history": [{"loss": 2.0, "val_score": 0.9}, {"loss": 1.0, "val_score": 0.8}],
+        **{"model": "invariant", "weights": 1, "training_seconds": 1, "kept_epoch": 1},
+        **{"image_shape": (9, 9, 5), "pixel_type": "uint16", "warnings": NAMES[:1]},
+        "left_out": {NAMES[0]: "is empty"},
+    }
+    page = render_report(metrics, None, NAMES[0], (), mistakes_gallery(part, probabilities, names))
+    return page, names, labels, predicted
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
+@pytest.mark.parametrize("count", [2, 50])
+def test_in_chromium(tmp_path, count):
+    page, names, labels, predicted = make_report(count)
+    (tmp_path / "report.html").write_text(page + PROBE, "utf-8")
+    is_root = hasattr(os, "geteuid") and os.geteuid() == 0
+    flags = [*FLAGS.split(), f"--user-data-dir={tmp_path / 'profile'}", *["--no-sandbox"] * is_root]
+    command = [CHROMIUM, *flags, (tmp_path / "report.html").as_uri()]
+    dom = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
+    seen = json.loads(html.unescape(re.search("<body>(.*)</body>", dom)[1]))
+
+    assert seen["title"] == "rikeras: invariant" and seen["left_out"] == [NAMES[0], "is empty"]
+    assert seen["fetched"] == 0 and seen["overflow"] == [0, 0] and seen["classes"] == names
+    matrix = np.zeros((count, count), int)
+    np.add.at(matrix, (labels, predicted), 1)
+    assert seen["matrix"] == matrix.tolist()
+    assert seen["drawn"] == [True] * (2 + min(12, np.sum(labels != predicted))) and seen["captions"]
+    for answer, label, file in seen["captions"]:
+        row = int(re.fullmatch(r"<i>(\d+).tif", file)[1])
+        assert answer.startswith(f"{names[predicted[row]]} (")
+        assert label == f"labelled {names[labels[row]]}" and labels[row] != predicted[row]
+
+
+def test_hundreds_of_classes_list_their_commonest_confusions():
+    page = make_report(300)[0]
+    assert "only the commonest mistakes" in page and len(page) < 300_000
