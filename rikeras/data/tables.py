@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+import re
 import unicodedata
 from pathlib import Path, PureWindowsPath
 
@@ -19,7 +20,8 @@ HEADINGS = {
     "group": "group groupid patient patientid scene sceneid",
     "split": "split part set subset",
 }
-NO_LABELS = {"", "NA", "N/A", "#N/A", "NaN", "nan", "NULL"}
+# An empty cell, as R, pandas and databases write one, or a spreadsheet's error.
+NO_VALUE = re.compile(r"|NA|#?N/A|NaN|nan|NULL|#[A-Z]+(/0)?[!?]")
 ROWS_ABOVE_HEADER = 50
 
 
@@ -48,7 +50,7 @@ def list_table(table: Path, columns: Columns) -> Listing:
             raise InputError(f"{where} has a line break in a cell; is a quote left open above?")
         if not row["path"]:
             listing.left_out[where] = "names no file"
-        elif row["label"] in NO_LABELS:
+        elif NO_VALUE.fullmatch(row["label"]):
             listing.left_out[row["path"]] = f"has no label in line {line}"
         else:
             entry = _entry(row, finder, where)
@@ -69,14 +71,15 @@ def list_table(table: Path, columns: Columns) -> Listing:
 
 
 def name_key(name: str) -> str:
-    """The same for names that differ only in case, spacing, or how an accent is encoded."""
-    return unicodedata.normalize("NFC", " ".join(name.split()).casefold())
+    """The same for names that differ only in case, spacing or encoding, and for 3 and 3.0."""
+    key = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return re.sub(r"^(-?\d+)\.0$", r"\1", key)
 
 
 def _entry(row: dict[str, str], finder: "_Finder", where: str) -> Entry:
-    if not (part := part_name(row.get("split", "train"))):
+    if not (part := part_name(name_key(row.get("split", "train")))):
         raise InputError(f"{where} has the split {row['split']!r}, not train, val or test.")
-    if row.get("group") == "":
+    if "group" in row and NO_VALUE.fullmatch(row["group"]):
         raise InputError(f"{where} has no group; fill it in, or give --group_column={NO_COLUMN}.")
     label = unicodedata.normalize("NFC", row["label"])
     return Entry(finder.find(row["path"]), label, part, name_key(row.get("group", "")))

@@ -63,6 +63,9 @@ def test_every_spelling_gives_the_same_files(listed, tmp_path, text):
         (CLEAN + 'c.png,"cat\nd.png,cat\n', "quote left open"),
         ("path,label,split\na.png,cat,later\n", "not train, val or test"),
         ("path,label,patient\na.png,cat,\n", "has no group"),
+        ("path,label,patient\na.png,cat,#DIV/0!\n", "has no group"),
+        ("path,label\na.png,3\nb.png,3.0\n", "'3.0', but others have '3'"),
+        ("path,label\na.png,#REF!\nb.png,NA\n", "no row"),
         ("path,label\n", "no row"),
     ],
 )
@@ -81,6 +84,11 @@ def test_named_columns_and_rows_without_a_label(listed):
     listing = listed(text, path="bild", label="Befund", group="Maus")
     assert [entry[1:] for entry in listing.entries] == [("gut", "train", "m1")]
     assert listing.left_out == {"c.png": "has no label in line 3"}
+
+
+def test_one_patient_is_one_group_however_the_number_is_written(listed):
+    text = "path,label,patient\na.png,x,17\nb.png,x,17.0\nc.png,x,\uff11\uff17\nd.png,x,17.5\n"
+    assert [entry.group for entry in listed(text).entries] == ["17", "17", "17", "17.5"]
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t1"])
