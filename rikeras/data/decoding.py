@@ -16,6 +16,7 @@ PLAIN_TIFFS = {tifffile.PHOTOMETRIC[name] for name in ("MINISBLACK", "MINISWHITE
 # EXIF orientation -> whether to mirror, and the quarter turns that follow.
 ORIENTATIONS = {2: (1, 0), 3: (0, 2), 4: (1, 2), 5: (1, 1), 6: (0, 3), 7: (1, 3), 8: (0, 1)}
 MAX_BANDS_LAST = 16
+DEEP_WHITE = 65535
 NO_DATA_BELOW = -999  # GDAL's marker is taken for "no data" only where it cannot be a measurement.
 
 
@@ -33,11 +34,28 @@ def open_image(path: Path) -> Iterator[Opened]:
         is_tiff = file.read(4) in TiffImagePlugin.PREFIXES
     if is_tiff:
         with tifffile.TiffFile(path) as tiff:
-            if _holds_plain_bands(tiff.pages.first):
+            _require_every_page(tiff)
+            if _holds_plain_bands(tiff.pages.first) or _is_deep_cmyk(tiff.pages.first):
                 yield _open_bands(tiff)
                 return
     with Image.open(path) as image:
         yield _open_picture(image, path)
+
+
+def _require_every_page(tiff: tifffile.TiffFile) -> None:
+    """tifffile only logs a cut, and gives the pages before it."""
+    size, link = tiff.tiff.offsetsize, tiff.pages.next_page_offset
+    tiff.filehandle.seek(link or 0)
+    is_cut = tiff.filehandle.read(size) != bytes(size)  # The last page links to no other.
+    if is_cut or (tiff.imagej_metadata or {}).get("images", 1) > sum(
+        each.size // each.keyframe.size for each in tiff.series
+    ):
+        raise ValueError("it is cut short, and some of its pages are missing")
+
+
+def _is_deep_cmyk(page: Any) -> bool:
+    is_cmyk = page.photometric == tifffile.PHOTOMETRIC.SEPARATED and page.samplesperpixel == 4
+    return is_cmyk and page.dtype == np.uint16
 
 
 def _holds_plain_bands(page: Any) -> bool:
@@ -46,12 +64,9 @@ def _holds_plain_bands(page: Any) -> bool:
 
 
 def _open_bands(tiff: tifffile.TiffFile) -> Opened:
-    first = tiff.series[0]
-    stacks = [
-        each
-        for each in tiff.series
-        if each is first or not (each.keyframe.is_reduced or each.keyframe.is_mask)
-    ]
+    full = [s for s in tiff.series if not (s.keyframe.is_reduced or s.keyframe.is_mask)]
+    first, *_ = stacks = full or tiff.series[:1]
+    is_cmyk = _is_deep_cmyk(first.keyframe)
     layouts = [_layout(stack) for stack in stacks]
     orientation = first.keyframe.tags.valueof("Orientation")
 
@@ -66,11 +81,15 @@ def _open_bands(tiff: tifffile.TiffFile) -> Opened:
             pages = (
                 2**first.keyframe.bitspersample - 1 - pages if pages.dtype.kind == "u" else pages
             )
+        if is_cmyk:
+            light = 1 - pages / DEEP_WHITE
+            pages = np.rint(light[..., :3] * light[..., 3:] * DEEP_WHITE).astype(np.uint16)
         if pages.dtype.kind == "f" and first.keyframe.nodata <= NO_DATA_BELOW:
             pages[pages == first.keyframe.nodata] = np.nan
         return _upright(pages, orientation)
 
-    shape = (sum(shape[0] for _, shape in layouts), *layouts[0][1][1:])
+    height, width, bands = layouts[0][1][1:]
+    shape = (sum(shape[0] for _, shape in layouts), height, width, bands - is_cmyk)
     return Opened(_upright_shape(shape, orientation), first.dtype, decode)
 
 
@@ -90,6 +109,9 @@ def _layout(stack: tifffile.TiffPageSeries) -> tuple[list[int], tuple[int, ...]]
 def _open_picture(image: Any, path: Path) -> Opened:
     raw_mode = str(image.tile[0].args) if image.format == "PNG" else ""
     is_deep_colour = ";16" in raw_mode and image.mode not in GREY_TYPES  # Pillow keeps 8 bits.
+    is_scaled_ppm = image.format == "PPM" and image.tile[0].codec_name != "raw"
+    if is_scaled_ppm and image.mode == "RGB" and image.tile[0].args[-1] > 255:
+        raise ValueError("a PPM of more than 8 bits would lose them; save it as PNG or TIFF")
     is_grey = image.mode in ("1", "L", "LA", *GREY_TYPES) or raw_mode.startswith("LA")
     pages = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)  # MPO adds only previews.
 

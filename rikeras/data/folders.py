@@ -13,6 +13,7 @@ from rikeras.data.listing import (
     part_name,
     readable,
 )
+from rikeras.data.tables import TABLE_SUFFIXES
 
 
 def list_folders(root: Path) -> Listing:
@@ -23,7 +24,8 @@ def list_folders(root: Path) -> Listing:
     if "train" not in parts or not _image_folders(parts["train"], Listing()):
         if "train" in parts and len(parts) > 1 and None not in parts:
             raise InputError(f"{parts['train']} needs a folder for each class.")
-        if len(folders) > 1 and None not in parts:
+        are_parts = None not in parts and 0 < len(parts) == len(folders)
+        if are_parts and all(_image_folders(folder, Listing()) for folder in folders):
             raise InputError(f"{root} holds parts but no train/; give one of them instead.")
         _add_classes(root, "train", listing)
     elif None in parts or len(parts) < len(folders):
@@ -62,8 +64,10 @@ def _image_folders(root: Path, listing: Listing) -> list[Path]:
 
 def _add_classes(root: Path, part: str, listing: Listing) -> None:
     if not (folders := _image_folders(root, listing)):
+        sheets = [path for path in contents(root) if path.suffix.lower() in TABLE_SUFFIXES]
         raise InputError(
             f"{root} needs a folder for each class, with {', '.join(SUFFIXES)} files in it."
+            + (f" If {sheets[0].name} has the labels, give --data={sheets[0]}." if sheets else "")
         )
     for folder in folders:
         label = readable(folder.name)

@@ -65,6 +65,9 @@ class ImageFormat:
         if stored_type(image.dtype) == self.dtype:
             return 1
         white = white_level(image)
+        if white and self.white and white < self.white and stored_type(image.dtype) == "float32":
+            # Small numbers may be a dark image's own counts, unless they are fractions of 1.
+            white = 1 if white == 1 and (image % 1).any() else None
         if white is None or self.white is None:
             unknown = "its" if white is None else "their"
             raise Unreadable(
@@ -79,8 +82,7 @@ class ImageFormat:
         bands, wanted = image.shape[2], self.shape[2]
         if bands == wanted or {bands, wanted} == {1, 3}:
             return image
-        opaque = np.iinfo(image.dtype).max if image.dtype.kind == "u" else 1
-        if bands in (2, 4) and wanted in (1, 3) and (image[..., -1] == opaque).all():
+        if wanted in (1, 3) and has_opaque_alpha(image):
             return image[..., :-1]
         raise Unreadable(path, f"has {bands} bands, but the training images have {wanted}")
 
@@ -94,6 +96,11 @@ class ImageFormat:
         if image.shape[:2] == (height, width):
             return image.astype(np.float32)
         return resize(image, height, width)
+
+
+def has_opaque_alpha(image: np.ndarray) -> bool:
+    opaque = np.iinfo(image.dtype).max if image.dtype.kind == "u" else 1
+    return image.shape[2] in (2, 4) and bool((image[..., -1] == opaque).all())
 
 
 def stored_type(dtype: np.dtype | str) -> str:

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -42,6 +43,12 @@ def part_name(text: str) -> str | None:
     """Knows `Training` and `seg_test` too."""
     words = set(re.findall("[a-z]+", text.lower()))
     return next((part for part, spellings in PART_WORDS.items() if words & spellings), None)
+
+
+def name_key(name: str) -> str:
+    """The same for names that differ only in case, spacing or encoding, and for 3 and 3.0."""
+    key = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return re.sub(r"^(-?\d+)\.0$", r"\1", key)
 
 
 def is_image(name: str | Path) -> bool:

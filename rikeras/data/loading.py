@@ -11,7 +11,13 @@ from typing import TypeVar
 import numpy as np
 
 from rikeras.arguments import InputError
-from rikeras.data.formats import ImageFormat, choose_format, stored_type, white_level
+from rikeras.data.formats import (
+    ImageFormat,
+    choose_format,
+    has_opaque_alpha,
+    stored_type,
+    white_level,
+)
 from rikeras.data.images import Header, Reader, Unreadable
 from rikeras.data.listing import Entry, Listing
 from rikeras.data.parts import Part
@@ -110,7 +116,7 @@ class Loader:
         if not headers:
             raise _refusal(problems, can_skip=False)
         self.kinds = Counter(headers.values())
-        form = choose_format(list(headers.values()), self.size)
+        form = choose_format(self._less_needless_alpha(headers), self.size)
         if form.dtype == "uint8":
             return dataclasses.replace(form, white=255)
 
@@ -119,9 +125,25 @@ class Loader:
             return np.array([image.min(), image.max()], form.dtype)
 
         usual = [path for path, each in headers.items() if stored_type(each.dtype) == form.dtype]
-        some = for_each_file(extremes, usual[:: len(usual) // FILES_SAMPLED + 1], "Sampling")
-        values = [pair for pair in some if isinstance(pair, np.ndarray)]
+        values = _sample(extremes, usual)
         return dataclasses.replace(form, white=white_level(np.array(values)) if values else None)
+
+    def _less_needless_alpha(self, headers: dict[Path, Header]) -> list[Header]:
+        """An opaque last band counts for nothing if other files do without it."""
+        extra = [path for path, each in headers.items() if each.channels in (2, 4)]
+        if not (0 < len(extra) < len(headers)) or not all(
+            _sample(lambda path: has_opaque_alpha(self.reader.read(path)), extra)
+        ):
+            return list(headers.values())
+        return [
+            each._replace(channels=each.channels - (each.channels in (2, 4)))
+            for each in headers.values()
+        ]
+
+
+def _sample(work: Callable[[Path], T], paths: list[Path]) -> list[T]:
+    results = for_each_file(work, paths[:: len(paths) // FILES_SAMPLED + 1], "Sampling")
+    return [result for result in results if not isinstance(result, Unreadable)]
 
 
 def _refusal(problems: dict[str, str], can_skip: bool) -> InputError:

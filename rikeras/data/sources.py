@@ -10,7 +10,7 @@ import numpy as np
 
 from rikeras.arguments import InputError
 from rikeras.data.folders import list_folders, list_loose_images
-from rikeras.data.listing import Listing
+from rikeras.data.listing import Listing, is_image
 from rikeras.data.loading import Loader
 from rikeras.data.parts import Part, checked_images, checked_part
 from rikeras.data.store import Images
@@ -54,6 +54,8 @@ def list_files(source: str, columns: Columns) -> Listing | None:
         )
     if path.is_file() and path.suffix.lower() in WORKBOOK_SUFFIXES:
         raise InputError(f"{source} is a workbook; save its sheet of labels as 'CSV UTF-8'.")
+    if path.is_file() and is_image(path):
+        raise InputError(f"{source} is one image; give a folder of class folders, or a CSV.")
     if is_table(source):
         return list_table(path, columns)
     if columns != Columns():

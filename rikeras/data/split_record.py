@@ -1,7 +1,6 @@
 """The CSV that says which file went into which part. Its checksums know a file that has moved."""
 
 import contextlib
-import csv
 import hashlib
 import io
 import os
@@ -13,7 +12,7 @@ from rikeras.arguments import InputError
 from rikeras.data.listing import Entry
 from rikeras.data.loading import for_each_file
 from rikeras.data.splits import Splits
-from rikeras.data.spreadsheets import readings, text_cell
+from rikeras.data.spreadsheets import readings, text_cell, write_row
 
 HEADER = ["path", "label", "split", "sha256"]
 
@@ -29,31 +28,30 @@ def part_checksums(splits: Splits) -> dict[str, list[str]]:
 
 def split_record(splits: Splits, checksums: dict[str, list[str]]) -> str:
     text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(HEADER)
+    write_row(text, HEADER)
     for name, part in splits.parts.items():
         assert part.paths is not None
         for path, label, checksum in zip(part.paths, part.labels, checksums[name], strict=True):
-            writer.writerow(
-                [os.path.abspath(path), text_cell(splits.class_names[label]), name, checksum]
+            write_row(
+                text, [os.path.abspath(path), text_cell(splits.class_names[label]), name, checksum]
             )
     return text.getvalue()
 
 
-def unseen_entries(entries: Sequence[Entry], record: Path) -> list[Entry]:
-    """Those that the record has in neither the train part nor the validation part."""
+def parts_in_record(entries: Sequence[Entry], record: Path) -> list[str | None]:
+    """For each entry, "test", "seen" (in training or validation), or None if it is new."""
     tables = readings(record, errors="replace")  # Its paths need not be UTF-8.
     rows = next((rows for rows in tables if rows and rows[0][1] == HEADER), None)
     if rows is None:
         raise InputError(f"{record} has lost its header, {HEADER}; give --part=all.")
+    seen = {cells[-1] for _, cells in rows if cells[2:3] != ["test"]}
     # Counted, so that a test file stays one even if it has a copy in training.
-    seen = Counter(cells[-1] for _, cells in rows if cells[2:3] != ["test"])
-    unseen = []
-    for entry, checksum in zip(entries, _checksums([e.path for e in entries]), strict=True):
-        seen[checksum] -= 1
-        if seen[checksum] < 0:
-            unseen.append(entry)
-    return unseen
+    tested = Counter(cells[-1] for _, cells in rows if cells[2:3] == ["test"])
+    parts: list[str | None] = []
+    for checksum in _checksums([entry.path for entry in entries]):
+        tested[checksum] -= 1
+        parts.append("test" if tested[checksum] >= 0 else "seen" if checksum in seen else None)
+    return parts
 
 
 def _checksums(paths: Sequence[Path]) -> list[str]:

@@ -3,8 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any, TextIO
 
 from rikeras.arguments import InputError
 
@@ -30,6 +31,13 @@ def readings(path: Path, errors: str = "strict") -> Iterator[Rows]:
                 f"{path}, line {reader.line_num}, is not CSV ({error}); is a quote left open?"
             ) from error
         yield [(line, cells) for line, cells in rows if any(cells)]
+
+
+def write_row(file: TextIO, cells: Sequence[str | float]) -> None:
+    # A spreadsheet set to another separator would otherwise start a cell inside a name.
+    is_risky = set("".join(map(str, cells))) & set(";\t\r")
+    quoting: Any = csv.QUOTE_NONNUMERIC if is_risky else csv.QUOTE_MINIMAL
+    csv.writer(file, lineterminator="\n", quoting=quoting).writerow(cells)
 
 
 def text_cell(text: str) -> str:

@@ -1,14 +1,13 @@
 """Lists the files that a CSV of paths and labels names."""
 
 import dataclasses
-import functools
-import os
 import re
 import unicodedata
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from rikeras.arguments import InputError
-from rikeras.data.listing import Entry, Listing, is_image, part_name
+from rikeras.data.finding import Finder
+from rikeras.data.listing import Entry, Listing, is_image, name_key, part_name
 from rikeras.data.spreadsheets import Rows, readings
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
@@ -36,12 +35,19 @@ class Columns:
 
 def list_table(table: Path, columns: Columns) -> Listing:
     places, header, rows = _find_table(table, columns)
-    listing, finder = Listing(), _Finder(table.parent)
+    rows = [(line, cells) for line, cells in rows if cells != header]
+
+    def column(name: str) -> list[str]:
+        return [cell for _, cells in rows for cell in cells[places[name] :][:1] if cell]
+
+    # "Part" or "Set" may be about something else.
+    is_vague = "split" in places and name_key(header[places["split"]]) != "split"
+    if is_vague and not any(map(part_name, column("split"))):
+        del places["split"]
+    listing, finder = Listing(), Finder(table.parent, column("path"))
     seen: dict[Path, tuple[int, Entry]] = {}
     spellings: dict[str, str] = {}
     for line, cells in rows:
-        if cells == header:
-            continue
         where = f"{table}, line {line},"
         if any(cells[len(header) :]):
             raise InputError(f"{where} has more cells than the header; quote a cell's separators.")
@@ -56,7 +62,8 @@ def list_table(table: Path, columns: Columns) -> Listing:
             entry = _entry(row, finder, where)
             if (usual := spellings.setdefault(name_key(entry.label), entry.label)) != entry.label:
                 raise InputError(
-                    f"{where} has the label {entry.label!r}, but others have {usual!r}."
+                    f"{where} has the label {entry.label!r}, but others have {usual!r}. Spell them "
+                    "alike or, if they are two classes, make them differ by more."
                 )
             first_line, first = seen.setdefault(entry.path, (line, entry))
             if first != entry:
@@ -65,24 +72,22 @@ def list_table(table: Path, columns: Columns) -> Listing:
                 listing.left_out[where] = f"repeats line {first_line}"
     if not seen:
         raise InputError(f"{table} has no row with both a path and a label.")
+    listing.left_out |= finder.unlisted()
     # In a folder's order, so that sorting the sheet does not change the split.
     listing.entries = sorted((entry for _, entry in seen.values()), key=lambda e: (e.label, e.path))
     return listing
 
 
-def name_key(name: str) -> str:
-    """The same for names that differ only in case, spacing or encoding, and for 3 and 3.0."""
-    key = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-    return re.sub(r"^(-?\d+)\.0$", r"\1", key)
-
-
-def _entry(row: dict[str, str], finder: "_Finder", where: str) -> Entry:
+def _entry(row: dict[str, str], finder: Finder, where: str) -> Entry:
     if not (part := part_name(name_key(row.get("split", "train")))):
-        raise InputError(f"{where} has the split {row['split']!r}, not train, val or test.")
+        raise InputError(
+            f"{where} has the split {row['split']!r}, not train, val or test. If that column "
+            "means something else, rename it."
+        )
     if "group" in row and NO_VALUE.fullmatch(row["group"]):
         raise InputError(f"{where} has no group; fill it in, or give --group_column={NO_COLUMN}.")
     label = unicodedata.normalize("NFC", row["label"])
-    return Entry(finder.find(row["path"]), label, part, name_key(row.get("group", "")))
+    return Entry(finder.find(row["path"], label), label, part, name_key(row.get("group", "")))
 
 
 def _find_table(table: Path, columns: Columns) -> tuple[dict[str, int], list[str], Rows]:
@@ -129,37 +134,3 @@ def _places(table: Path, header: list[str], columns: Columns) -> dict[str, int]:
             )
         places[name] = found[0]
     return places
-
-
-class _Finder:
-    """Finds a file from its path as another computer may have written it."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._names = functools.cache(self._names_in)
-
-    def find(self, written: str) -> Path:
-        plain = Path(os.path.normpath(self._folder / written))
-        if os.path.exists(plain):
-            return plain
-        path = PureWindowsPath(written)
-        # An absolute path from elsewhere: the files may have moved here with the table.
-        starts = range(1, len(path.parts)) if path.anchor else [0]
-        tails = (self._follow(path.parts[start:]) for start in starts)
-        return next(filter(None, tails), Path(written) if path.anchor else plain)
-
-    def _follow(self, parts: tuple[str, ...]) -> Path | None:
-        path = self._folder
-        for part in parts:
-            names = [part] if os.path.exists(path / part) else self._names(path).get(name_key(part))
-            if not names or len(names) > 1:
-                return None
-            path /= names[0]
-        return Path(os.path.normpath(path))
-
-    @staticmethod
-    def _names_in(folder: Path) -> dict[str, list[str]]:
-        names: dict[str, list[str]] = {}
-        for name in os.listdir(folder) if folder.is_dir() else ():
-            names.setdefault(name_key(name), []).append(name)
-        return names

@@ -1,6 +1,5 @@
 """A class for each image file."""
 
-import csv
 import itertools
 import os
 from collections.abc import Iterable, Iterator
@@ -13,7 +12,7 @@ from rikeras.arguments import InputError
 from rikeras.data.images import SUFFIXES, Unreadable
 from rikeras.data.listing import files_under, is_image
 from rikeras.data.loading import for_each_file
-from rikeras.data.spreadsheets import path_cell, text_cell
+from rikeras.data.spreadsheets import path_cell, text_cell, write_row
 from rikeras.inference.config import RunConfig
 from rikeras.inference.saved_run import SavedRun
 
@@ -51,13 +50,9 @@ def predict(
 
 
 def write_csv(predictions: Iterable[Prediction], file: TextIO) -> None:
-    plain = csv.writer(file, lineterminator="\n")
-    # A spreadsheet set to another separator would otherwise start a cell inside a name.
-    quoted = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    plain.writerow(Prediction._fields)
+    write_row(file, Prediction._fields)
     for path, label, probability in predictions:
-        writer = quoted if set(path + label) & set(";\t\r") else plain
-        writer.writerow([path_cell(path), text_cell(label), round(probability, 6)])
+        write_row(file, [path_cell(path), text_cell(label), round(probability, 6)])
 
 
 def _image_files(paths: list[Path]) -> list[Path]:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from rikeras.arguments import InputError
-from rikeras.data.listing import Listing
+from rikeras.data.listing import Listing, name_key
 from rikeras.data.loading import Loader
 from rikeras.data.parts import Part
 from rikeras.data.sources import is_path, is_table, list_files, read_source
-from rikeras.data.split_record import unseen_entries
+from rikeras.data.split_record import parts_in_record
 from rikeras.data.store import joined
-from rikeras.data.tables import NO_COLUMN, Columns, name_key
+from rikeras.data.tables import NO_COLUMN, Columns
 from rikeras.evaluation.angles import score
 from rikeras.evaluation.classes import interval_95, percent
 from rikeras.inference.config import EvaluateConfig
@@ -65,17 +65,20 @@ def _choose_images(run: SavedRun, config: EvaluateConfig, loader: Loader) -> tup
     arrays = {} if listing else read_source(source, run.config.tfds_dir)
     names = {entry.part for entry in listing.entries} if listing else set(arrays)
     which = "all of the source"
+    is_own = run.trained.data == (os.path.abspath(source) if is_path(source) else source)
     if config.part == "test" and "test" in names:
         names, which = {"test"}, "the source's test part"
-    elif config.part == "test" and listing and record.exists():
-        unseen = unseen_entries(listing.entries, record)
+    if config.part == "test" and listing and record.exists():
+        listing.entries = [entry for entry in listing.entries if entry.part in names]
+        parts = parts_in_record(listing.entries, record)
+        # The images that --labels passed over may be of the training patients.
+        wanted = {"test"} if is_own and run.trained.labels else {"test", None}
+        unseen = [e for e, part in zip(listing.entries, parts, strict=True) if part in wanted]
         if not unseen:
             which += ", and the run was trained on every one"
         elif len(unseen) < len(listing.entries):
             listing.entries, which = unseen, "those that the run was not trained on"
-    elif config.part == "test" and run.trained.data == (
-        os.path.abspath(source) if is_path(source) else source
-    ):
+    elif config.part == "test" and "test" not in names and is_own:
         test = load_data(dataclasses.replace(run.config, unlabelled=None))[0]
         labels = np.array(test.class_names)[test.test.labels]
         return Part(test.test.images, labels), "the run's test part"
@@ -83,9 +86,9 @@ def _choose_images(run: SavedRun, config: EvaluateConfig, loader: Loader) -> tup
     if listing:
         entries = [entry._replace(part="test") for entry in listing.entries if entry.part in names]
         return loader.load(Listing(entries, listing.left_out))["test"], which
-    parts = [part for name, part in arrays.items() if name in names]
-    images = joined(*(run.format.convert_all(part.images, source) for part in parts))
-    return Part(images, np.concatenate([part.labels for part in parts])), which
+    chosen = [part for name, part in arrays.items() if name in names]
+    images = joined(*(run.format.convert_all(part.images, source) for part in chosen))
+    return Part(images, np.concatenate([part.labels for part in chosen])), which
 
 
 def _class_numbers(run: SavedRun, labels: np.ndarray) -> np.ndarray:

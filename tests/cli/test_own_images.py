@@ -71,8 +71,11 @@ def metrics():
 
 def test_what_was_found_is_said_before_training(trained, metrics):
     findings = trained.partition("Epoch 1")[0]
-    for fact in (f"30           6       9  {DARK}", "20 of 9×12×1 uint16", "weighted equally"):
-        assert fact in findings
+    rows = read_rows(Path("runs/invariant-1/split.csv").read_text("utf-8-sig"))
+    parts = [row["split"] for row in rows if row["label"] == BRIGHT]
+    counts = [str(parts.count(part)) for part in ("train", "validation", "test")]
+    assert [*counts, BRIGHT] in map(str.split, findings.splitlines())
+    assert "of 9×12×1 uint16" in findings and "weighted equally" in findings
     assert "Left out: gone.tif does not exist." in findings
     assert metrics["left_out"] == {"gone.tif": "does not exist"}
     assert metrics["accuracy_upright"] == 1 and metrics["invariance"]["max_error"] < 1e-5
@@ -123,6 +126,12 @@ def test_evaluate_finds_the_test_images_even_after_a_move(metrics):
     scores = json.loads(out)
     assert status == 0 and scores["images"] == metrics["images"]["test"]
     assert all(scores[key] == metrics[key] for key in ("accuracy_by_angle", "by_class"))
+
+    shutil.copytree("slides", "parts/train")
+    shutil.copytree("slides", "parts/test")
+    shutil.copytree(f"slides/{BRIGHT}", f"parts/test/{BRIGHT}/copies")
+    scores = json.loads(rikeras("evaluate", RUN, "--data=parts", "--json")[1])
+    assert scores["images"] == metrics["images"]["test"] + metrics["by_class"][BRIGHT]["images"]
 
     status, out, err = rikeras("evaluate", RUN, "--part=all", "--turned_test_images=2")
     assert status == 1 and "gone.tif does not exist" in err

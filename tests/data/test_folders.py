@@ -94,3 +94,29 @@ def test_a_test_score_that_would_mislead_is_warned_of(tmp_path):
     splits = make_splits(read_source(str(tmp_path)))
     untested, copies = data_warnings(splits, part_checksums(splits))
     assert "no test image: b." in untested and "copies of training files" in copies
+
+
+@pytest.mark.parametrize(
+    "classes", [("post-training", "pre-training"), ("test_A", "test_B"), ("not valid", "valid")]
+)
+def test_a_class_may_be_named_like_a_part(tmp_path, classes):
+    for name in classes:
+        write(tmp_path, f"{name}/1.png")
+    assert read_source(str(tmp_path))["train"].labels.tolist() == list(classes)
+
+
+def test_a_source_that_is_nearly_right_gets_advice(tmp_path):
+    write(tmp_path, "parts/test/a/1.png")
+    write(tmp_path, "flat/1.png").with_name("labels.csv").touch()
+    advice = {"parts": "no train/", "flat": "give --data=.*labels.csv", "flat/1.png": "one image"}
+    for source, message in advice.items():
+        with pytest.raises(InputError, match=message):
+            read_source(str(tmp_path / source))
+
+
+def test_mostly_opaque_alpha_tiffs_mix_with_colour_files(tmp_path):
+    write(tmp_path, "a/0.png", np.dstack([GREY] * 3))
+    for number in (1, 2):
+        write(tmp_path, f"a/{number}.tif", np.dstack([GREY] * 3 + [np.full_like(GREY, 255)]))
+    images = read_source(str(tmp_path))["train"].images
+    np.testing.assert_array_equal(images, np.tile(GREY[..., None], (3, 1, 1, 3)))

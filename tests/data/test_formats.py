@@ -112,3 +112,10 @@ def test_images_on_disk_are_indexed_like_an_array(rows, span):
     stored = StoredImages.of(images, images.shape[1:], images.dtype)
     np.testing.assert_array_equal(stored[span], images[span])
     np.testing.assert_array_equal(stored.select(np.array(rows))[::-1], images[rows][::-1])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int16", "uint32"])
+@pytest.mark.parametrize("brightest", [1, 199])
+def test_a_dark_images_counts_are_not_taken_for_fewer_bits(in_tmp_path, dtype, brightest):
+    with pytest.raises(InputError, match="do not show which value is white"):
+        converted(ImageFormat((1, 2, 1), "uint16", 65535), np.array([[0, brightest]], dtype))

@@ -1,7 +1,9 @@
 """One file at a time: what `read_image` gives, and what it refuses."""
 
+import os
 import struct
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -111,3 +113,30 @@ def test_a_huge_image_is_refused_from_its_header_alone():
     with pytest.raises(InputError, match="more than 4,095 pixels"):
         read_image("a.tif", max_pixels=4095)
     assert read_image("a.tif", max_pixels=4096).size == 4096
+
+
+@pytest.mark.parametrize("options", [{}, {"imagej": True}, {"imagej": True, "truncate": True}])
+def test_a_stack_that_is_cut_short_is_refused(options):
+    tifffile.imwrite("stack.tif", np.ones((30, 20, 24), "uint16"), **options)
+    assert read_image("stack.tif", pages="bands").shape == (20, 24, 30)
+    os.truncate("stack.tif", os.path.getsize("stack.tif") // 2)
+    with pytest.raises(InputError, match="cut short"):
+        read_image("stack.tif", pages="max")
+
+
+def test_a_thumbnail_is_no_page():
+    with tifffile.TiffWriter("a.tif") as tiff:
+        tiff.write(LEVELS[::4, ::4], subfiletype=1)
+        tiff.write(LEVELS)
+    np.testing.assert_array_equal(read_image("a.tif")[..., 0], LEVELS)
+
+
+def test_16_bits_are_never_cut_to_8():
+    inks = np.array([[[0, 1, 65535, 0], [0, 0, 0, 2]]], "uint16")
+    tifffile.imwrite("a.tif", inks, photometric="separated")
+    assert read_image("a.tif").tolist() == [[[65535, 65534, 0], [65533] * 3]]
+    Path("a.pgm").write_bytes(b"P5 128 32 65535 " + LEVELS.astype(">u2").tobytes())
+    np.testing.assert_array_equal(read_image("a.pgm")[..., 0], LEVELS)
+    Path("a.ppm").write_bytes(b"P6 1 1 65535 " + bytes(6))
+    with pytest.raises(InputError, match="save it as PNG or TIFF"):
+        read_image("a.ppm")

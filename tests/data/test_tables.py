@@ -42,6 +42,8 @@ def listed(tmp_path):
         CLEAN.replace("é", "e\u0301").replace("=dog", "'=dog"),
         CLEAN.removeprefix("path,label\n"),
         CLEAN + CLEAN,
+        CLEAN.replace("scans/", ""),
+        "path,label,Part\nscans/a.png,cat,leaf\nscans/b é.png,=dog,root",
         'note,label,path\n"x, ""y""",=dog,scans/b é.png\n,cat,scans/a.png',
     ],
 )
@@ -79,16 +81,30 @@ def test_other_encodings_are_named(listed):
         listed(CLEAN, "cp1252")
 
 
-def test_named_columns_and_rows_without_a_label(listed):
+def test_named_columns_and_rows_without_a_label(listed, tmp_path):
     text = "Bild;Befund;Maus\nscans/a.png;gut;M1\nc.png;;M2\n"
     listing = listed(text, path="bild", label="Befund", group="Maus")
     assert [entry[1:] for entry in listing.entries] == [("gut", "train", "m1")]
-    assert listing.left_out == {"c.png": "has no label in line 3"}
+    assert listing.left_out == {
+        "c.png": "has no label in line 3",
+        f"1 of the images in {tmp_path}/scans,": "which no row names",
+    }
+
+
+def test_a_name_never_leads_to_another_file_of_that_name(listed, tmp_path):
+    (tmp_path / "cat").mkdir()
+    (tmp_path / "cat/a.png").touch()
+    assert listed("path,label\na.png,cat").entries[0].path == tmp_path / "cat/a.png"
+    with pytest.raises(InputError, match="could be"):
+        listed("path,label\na.png,dog")
+    (tmp_path / "a.png").touch()
+    moved, lost = listed("path,label\nD:/study/scans/a.png,x\nD:/study/day2/a.png,y").entries
+    assert moved.path == tmp_path / "scans/a.png" and not lost.path.exists()
 
 
 def test_one_patient_is_one_group_however_the_number_is_written(listed):
     text = "path,label,patient\na.png,x,17\nb.png,x,17.0\nc.png,x,\uff11\uff17\nd.png,x,17.5\n"
-    assert [entry.group for entry in listed(text).entries] == ["17", "17", "17", "17.5"]
+    assert sorted(entry.group for entry in listed(text).entries) == ["17", "17", "17", "17.5"]
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t1"])
