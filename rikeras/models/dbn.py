@@ -117,7 +117,7 @@ class DBN(keras.Sequential):
                 f"{rbm.noise:g}. Scale the data (8-bit pixels by 1/255).",
                 stacklevel=3,
             )
-        if rbm.trainable and not ops.any(rbm.visible_bias):
+        if rbm.trainable and not rbm.visible_bias.numpy().any():
             rbm.visible_bias.assign(rbm.base_rates(visible))
 
     def _checked_visible(self, rbm: BaseRBM, inputs: Any) -> np.ndarray:

@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import keras
@@ -33,7 +34,11 @@ def test_kill_interrupt_and_full_disk_lose_nothing_of_pretraining_or_either_phas
     command, run = [sys.executable, ROOT / "train/main.py", *flags], Path("runs/rif-1")
 
     def stopped_by(how, once):
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        # A shell's background job ignores Ctrl-C, and its children would inherit that.
+        heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        with subprocess.Popen(
+            command, stderr=subprocess.PIPE, text=True, preexec_fn=heed
+        ) as process:
             while not (run / once).exists():
                 assert process.poll() is None, process.stderr.read()
                 time.sleep(0.002)
