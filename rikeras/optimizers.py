@@ -1,4 +1,4 @@
-"""The optimizer that the invariant models train fastest with."""
+"""Optimizers that Keras lacks."""
 
 import re
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from rikeras.arguments import Tensor
+from rikeras.arguments import Tensor, number
 
 
 @keras.saving.register_keras_serializable(package="rikeras")
@@ -33,3 +33,29 @@ class FilterMuon(keras.optimizers.Muon):
 
 def _columns(kernel: Tensor) -> Tensor:
     return ops.reshape(kernel, (-1, kernel.shape[-1]))
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+class Momentum(keras.optimizers.Optimizer):
+    """The handout's SGD: `v = gradient + momentum * v`, then `weight -= learning_rate * v`.
+
+    Keras's SGD keeps the rate inside `v`, so a change of rate reaches the weights only gradually.
+    """
+
+    def __init__(self, learning_rate: Any = 0.01, momentum: float = 0.9, **kwargs: Any) -> None:
+        super().__init__(learning_rate=learning_rate, **kwargs)
+        self.momentum = number("momentum", momentum, high=1)
+
+    def build(self, variables: list[keras.Variable]) -> None:
+        if not self.built:
+            super().build(variables)
+            self.velocities = self.add_optimizer_variables(variables, "velocity")
+
+    def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
+        velocity = self.velocities[self._get_variable_index(variable)]
+        gradient, rate = (ops.cast(x, variable.dtype) for x in (gradient, learning_rate))
+        self.assign(velocity, ops.add(gradient, self.momentum * velocity))
+        self.assign_sub(variable, rate * velocity)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"momentum": self.momentum}
