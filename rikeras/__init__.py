@@ -1,9 +1,10 @@
 """Image models for Keras that give the same answer however the picture is turned."""
 
-from rikeras import layers, losses, models, optimizers
+from rikeras import layers, losses, models, optimizers, schedules
 from rikeras.evaluation.embeddings import embed, most_similar
 from rikeras.evaluation.invariance import check_invariance
 from rikeras.evaluation.likelihood import log_likelihood
+from rikeras.evaluation.tracing import feature_maps
 from rikeras.layers import *  # noqa: F403
 from rikeras.models import *  # noqa: F403
 
@@ -11,12 +12,14 @@ __version__ = "0.1.0"
 __all__ = [
     "check_invariance",
     "embed",
+    "feature_maps",
     "layers",
     "log_likelihood",
     "losses",
     "models",
     "most_similar",
     "optimizers",
+    "schedules",
 ]
 __all__ += layers.__all__
 __all__ += models.__all__

@@ -38,6 +38,19 @@ def rif_penalty(features: Tensor, normalize: bool = True, sample_weight: Tensor 
     return penalty / pairs / (ops.sum(shares * ops.square(features - mean)) + 1e-6)
 
 
+def ri_objective(features: Tensor) -> Tensor:
+    """Cheng's term: half the mean squared distance from an image to the mean of its copies.
+
+    Args:
+        features: (images, views, features). View 0 is the image; the others are turned copies.
+    """
+    features = _flows(features)
+    if features.shape[1] == 1:
+        raise InputError("features must have at least two views: the image, and a turned copy.")
+    gaps = features[:, 0] - ops.mean(features[:, 1:], axis=1)
+    return ops.mean(ops.sum(ops.square(gaps), axis=1)) / 2
+
+
 def _pair_distances(features: Tensor) -> Tensor:
     """Each image's sum over pairs, in time linear in the number of orientations."""
     spread = features - ops.mean(features, axis=1, keepdims=True)

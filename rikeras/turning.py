@@ -28,6 +28,11 @@ def turn_images(images: Tensor, degrees: Any, fill: str = "nearest") -> Tensor:
     return resample(images, cos * down + sin * right, cos * right - sin * down, fill)
 
 
+def quarter_turn(images: Tensor) -> Tensor:
+    """`np.rot90` of a batch, whose sides may be unknown."""
+    return ops.flip(ops.transpose(images, (0, 2, 1, 3)), axis=1)
+
+
 def resample(images: Tensor, down: Tensor, right: Tensor, fill: str = "nearest") -> Tensor:
     """Reads each image bilinearly at offsets from its centre, of shape (batch, height, width)."""
     batch, height, width, channels = ops.shape(images)

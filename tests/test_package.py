@@ -5,8 +5,8 @@ import zipfile
 from tests.support import ROOT, run_python
 
 # Each may import only those before it.
-ORDER = """arguments files progress sampling geometry turning losses optimizers layers models
-           data evaluation serving training inference cli"""
+ORDER = """arguments files progress sampling geometry turning losses optimizers schedules layers
+           models data evaluation serving training inference cli"""
 
 WITHOUT_TENSORFLOW = """
 import sys

@@ -51,6 +51,16 @@ def test_dbn_and_nca_models_of_format_1(tmp_path):
     assert nca.settings.cross_entropy == 0.5
 
 
+def test_wrapped_models_and_chengs_of_format_1(tmp_path):
+    zipfile.ZipFile(FORMAT_1 / "views.zip").extractall(tmp_path)
+    expected = np.load(FORMAT_1 / "views.npz")
+    for name, rate in [("views", 0.05), ("cheng", 0.016)]:
+        model = keras.saving.load_model(tmp_path / f"{name}.keras")
+        np.testing.assert_allclose(model(expected["images"]), expected[name], atol=1e-5)
+        model.optimizer.iterations.assign(3)
+        np.testing.assert_allclose(model.optimizer.learning_rate, rate, rtol=1e-5)
+
+
 def test_flags_of_format_1():
     config = parse_config([f"--flagfile={FORMAT_1 / 'flags.txt'}"])
     assert set((FORMAT_1 / "flags.txt").read_text().split()) <= set(config.as_flagfile().split())

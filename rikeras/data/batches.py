@@ -25,7 +25,10 @@ def training_batches(
 
     With `class_weights`, a batch's third element is each image's weight.
     """
-    fetch = _fetcher(part, scaling)
+    # A mean image must not be turned or shifted with the picture.
+    is_mean_image = np.ndim(getattr(scaling, "offset", 0)) == 3
+    before, after = (tf.identity, scaling) if is_mean_image else (scaling, tf.identity)
+    fetch = _fetcher(part, before)
 
     def seed_for(stream: int, number: tf.Tensor) -> tf.Tensor:
         return tf.stack([tf.constant(2 * seed + stream, tf.int64), number])
@@ -44,7 +47,7 @@ def training_batches(
     def load(step: tf.Tensor, rows: tf.Tensor) -> tuple[tf.Tensor, ...]:
         images, labels = fetch(rows)
         weights = [] if class_weights is None else [tf.gather(class_weights, labels)]
-        return augmentation(images, seed_for(1, step)), labels, *weights
+        return after(augmentation(images, seed_for(1, step))), labels, *weights
 
     rows = tf.data.Dataset.counter().flat_map(one_pass).batch(batch_size, drop_remainder=True)
     return rows.enumerate().skip(first_step).map(load).prefetch(2)

@@ -125,6 +125,17 @@ def with_few_labels(splits: Splits, count: int, seed: int) -> Splits:
     return dataclasses.replace(splits, train=splits.train.select(rows))
 
 
+def with_validation_in_train(splits: Splits) -> Splits:
+    first, second = splits.train, splits.validation
+    lists = ([getattr(part, name) for part in (first, second)] for name in ("paths", "groups"))
+    both = Part(
+        joined(first.images, second.images),
+        np.concatenate([first.labels, second.labels]),
+        *(None if pair[0] is None else np.concatenate(pair) for pair in lists),
+    )
+    return dataclasses.replace(splits, train=both, validation=second.select(slice(0)))
+
+
 def with_unlabelled(splits: Splits, more: Images | None = None) -> Splits:
     """Gathers the images for pretraining: all but the test part's, and any `more`."""
     own = splits.train.images

@@ -1,11 +1,9 @@
 """Measures how far any Keras image model is from invariant, and finds the layer to blame."""
 
-import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
-from unittest import mock
 
 import keras
 import numpy as np
@@ -13,6 +11,7 @@ from keras import ops
 
 from rikeras.arguments import InputError
 from rikeras.evaluation.angles import ANGLES, BATCH_SIZE, takes_quarter_turn, turn_for
+from rikeras.evaluation.tracing import arrays_in, every_layer, trace
 
 Change = Callable[[np.ndarray], np.ndarray]
 
@@ -104,14 +103,9 @@ def _outputs(model: keras.Model, images: Any) -> np.ndarray:
     rows = []
     for start in range(0, len(images), BATCH_SIZE):
         batch = images[start : start + BATCH_SIZE]
-        outputs = _arrays(model(batch, training=False))
+        outputs = arrays_in(model(batch, training=False))
         rows.append(np.hstack([output.reshape(len(batch), -1) for output in outputs]))
     return np.concatenate(rows)
-
-
-def _arrays(structure: Any) -> list[np.ndarray]:
-    tensors = (x for x in keras.tree.flatten(structure) if ops.is_tensor(x))
-    return [ops.convert_to_numpy(ops.cast(tensor, "float32")) for tensor in tensors]
 
 
 def _mirror_and_turn(maps: np.ndarray, k: int) -> np.ndarray:
@@ -133,10 +127,10 @@ def _first_broken(
             old, new = np.sort(old, axis), np.sort(new, axis)
         return close(new, old) or (old.ndim >= 4 and close(new, change(old)))
 
-    before = _trace(model, images)
+    before = trace(model, images)
     broken = []
     for change in changes:
-        after = _trace(model, change(images))
+        after = trace(model, change(images))
         for step, ((_, old), (_, new)) in enumerate(zip(before, after, strict=False)):
             if not all(follows(a, b, change) for a, b in zip(old, new, strict=True)):
                 broken.append(step)
@@ -146,34 +140,5 @@ def _first_broken(
     return before[min(broken)][0] if broken else None
 
 
-def _trace(model: keras.Model, images: np.ndarray) -> list[tuple[str, list[np.ndarray]]]:
-    """Each layer's name and outputs, in the order in which the layers finish.
-
-    Watching `call` also sees into nested and subclassed models, which have no graph to cut.
-    """
-    steps = []
-
-    def watched(layer: Any, call: Any, *args: Any, **kwargs: Any) -> Any:
-        outputs = call(*args, **kwargs)
-        with contextlib.suppress(NotImplementedError):  # Inside a tf.function there are no values.
-            steps.append((layer.name, _arrays(outputs)))
-        return outputs
-
-    with contextlib.ExitStack() as stack:
-        for layer in set(_layers(model)):
-            stack.enter_context(
-                mock.patch.dict(vars(layer), call=partial(watched, layer, layer.call))
-            )
-        model(images.copy(), training=False)
-    return steps
-
-
-def _layers(layer: Any) -> Iterator[Any]:
-    yield layer
-    # A functional model's operations include bare ones, such as slices, as well as its layers.
-    for inner in getattr(layer, "operations", None) or getattr(layer, "layers", ()):
-        yield from _layers(inner)
-
-
 def _keras_layers(model: keras.Model) -> list[keras.Layer]:
-    return [layer for layer in _layers(model) if isinstance(layer, keras.Layer)]
+    return [layer for layer in every_layer(model) if isinstance(layer, keras.Layer)]

@@ -11,10 +11,20 @@ from rikeras.data.parts import Part
 from rikeras.evaluation import plots
 from rikeras.evaluation.angles import EIGHTHS, turn_for
 from rikeras.evaluation.embeddings import embed
+from rikeras.evaluation.tracing import every_layer, feature_maps
+from rikeras.layers import ResizeToSquare
 from rikeras.models import DBN
 
 COLUMNS, FILTERS_SHOWN, POINTS_SHOWN = 12, 48, 1000
 SAMPLING_STEPS = (1, 10, 100)
+MAPS_SHOWN = 6
+NOT_FEATURES = (
+    ResizeToSquare,
+    keras.layers.Rescaling,
+    keras.layers.Resizing,
+    keras.layers.ZeroPadding2D,
+    keras.layers.BatchNormalization,
+)
 
 
 class Picture(NamedTuple):
@@ -31,6 +41,27 @@ def turned_filters_picture(filters: np.ndarray) -> Picture:
         "Red is positive and blue is negative.",
         plots.turned_filters(filters),
     )
+
+
+def feature_maps_pictures(model: keras.Model, part: Part) -> list[Picture]:
+    """None for a model with no convolution."""
+    maps = feature_maps(model, np.asarray(part.sample(1).images))
+    skipped = {
+        layer.name
+        for layer in every_layer(model)
+        if isinstance(layer, NOT_FEATURES) or not isinstance(layer, keras.Layer)
+    }
+    shown = [name for name in maps if name not in skipped][:MAPS_SHOWN]
+    if not shown:
+        return []
+    firsts = {
+        name: maps[name][0] if maps[name].ndim == 4 else maps[name][0, :, :, 0] for name in shown
+    }
+    about = (
+        "One test image in the first layers, with a column for each of the first filters. Red is "
+        "positive and blue is negative; a ReLU leaves only the red, and pooling coarsens it."
+    )
+    return [Picture("Feature maps", about, plots.feature_maps(firsts))]
 
 
 def embedding_picture(model: keras.Model, part: Part, class_names: Sequence[str]) -> Picture:

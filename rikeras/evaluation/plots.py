@@ -75,6 +75,22 @@ def turned_filters(kernels: np.ndarray) -> Figure:
     return figure
 
 
+def feature_maps(maps: Mapping[str, np.ndarray], columns: int = 9) -> Figure:
+    """A row for each (height, width, channels)."""
+    columns = min(columns, max(each.shape[-1] for each in maps.values()))
+    figure = Figure(figsize=(1.5 + 0.75 * columns, 0.75 * len(maps)), layout="constrained")
+    rows = figure.subplots(len(maps), columns, squeeze=False)
+    for row, (name, channels) in zip(rows, maps.items(), strict=True):
+        for axes in row:
+            axes.set(xticks=[], yticks=[], frame_on=False)
+        for axes, channel in zip(row, np.moveaxis(channels, -1, 0), strict=False):
+            peak = np.abs(channel).max() or 1
+            axes.imshow(channel, cmap="coolwarm", vmin=-peak, vmax=peak, interpolation="nearest")
+        label = f"{name}\n{channels.shape[0]}×{channels.shape[1]}"
+        row[0].set_ylabel(label, rotation=0, ha="right", va="center")
+    return figure
+
+
 def tiles(images: np.ndarray, columns: int, signed: bool = False) -> Figure:
     """A sheet of (count, height, width, channels): from 0 to 1, or `signed` as red and blue."""
     if signed or images.shape[-1] != 3:

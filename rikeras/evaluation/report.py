@@ -15,6 +15,7 @@ from rikeras.data.listing import readable
 from rikeras.evaluation import markup, plots
 from rikeras.evaluation.classes import interval_95
 from rikeras.evaluation.pictures import Picture, turned_filters_picture
+from rikeras.evaluation.tracing import every_layer
 from rikeras.geometry.filters import filter_bases
 from rikeras.layers import RotatedConv2D
 
@@ -47,6 +48,9 @@ def render_report(
         "minutes": f"{seconds / 60:.1f}",
         "counts": f"Trained on {counts['train']:,} images, validated on {counts['validation']:,} "
         f"and tested on {counts['test']:,} others.",
+        "centre": f"From the centre crop alone, {metrics['accuracy_centre_crop']:.1%} are correct."
+        if "accuracy_centre_crop" in metrics
+        else "",
         "verdict": f"The first layer that breaks the symmetry is {check['broken_at']}."
         if check["broken_at"]
         else "No layer breaks the symmetry.",
@@ -69,6 +73,7 @@ def render_report(
         mistakes=mistakes,
         polar=_data_url(plots.polar_accuracy(metrics["accuracy_by_angle"])),
         curves=_data_url(plots.training_curves(metrics["history"], kept)),
+        candidates=_candidates(metrics.get("candidates", ())),
         pictures="".join(map(_section, pictures)),
         left_out=_left_out(metrics["left_out"]),
     )
@@ -86,6 +91,22 @@ def _section(picture: Picture) -> str:
     )
 
 
+def _candidates(results: Sequence[dict[str, Any]]) -> str:
+    if not results:
+        return ""
+    rows = (
+        (
+            *map(str, each["settings"].values()),
+            "diverged" if each["val_score"] is None else f"{each['val_score']:.1%}",
+            "chosen" if each["chosen"] else "",
+        )
+        for each in results
+    )
+    about = "The best was trained again, on the training and validation images together."
+    table = markup.table((*results[0]["settings"], "Validation", ""), rows, "words")
+    return f"<h2>Settings tried</h2>\n{markup.paragraphs([about])}{table}"
+
+
 def _left_out(reasons: dict[str, str]) -> str:
     if not reasons:
         return ""
@@ -100,7 +121,7 @@ def first_filters(model: keras.Model, method: str, rotations: int) -> np.ndarray
 
     A stock convolution's are turned by `method`; ours have their own way and number of turns.
     """
-    layer = next(layer for layer in model.layers if hasattr(layer, "kernel"))
+    layer = next(layer for layer in every_layer(model) if hasattr(layer, "kernel"))
     if isinstance(layer, RotatedConv2D):
         return np.mean(layer.turned_kernels(), axis=2).transpose(2, 3, 0, 1)[: layer.rotations]
     kernel = layer.kernel.numpy()

@@ -11,6 +11,7 @@ from rikeras.layers.prob_max_pool import ProbMaxPool
 from rikeras.layers.rbm import RBMLayer
 from rikeras.layers.residual import ResidualBlock
 from rikeras.layers.resize import ResizeToSquare
+from rikeras.layers.ri_layer import RILayer
 from rikeras.layers.rif_regularizer import RIFRegularizer
 from rikeras.layers.rotated_conv import RotatedConv2D
 
@@ -25,6 +26,7 @@ __all__ = [
     "ProbMaxPool",
     "RBMLayer",
     "RIFRegularizer",
+    "RILayer",
     "ResidualBlock",
     "ResizeToSquare",
     "RotatedConv2D",

@@ -1,10 +1,16 @@
 """Builders of compiled models. Floats of about 0 to 1 go in; classifiers give probabilities."""
 
+from rikeras.models.averaging import make_invariant
 from rikeras.models.baseline import build_baseline_model
+from rikeras.models.batch_norm import recompute_batch_norm
+from rikeras.models.cheng import build_cheng_model
+from rikeras.models.crops import with_ten_crops
 from rikeras.models.dbn import DBN, build_cdbn_model, build_dbn_model
 from rikeras.models.encoders import build_nca_model
+from rikeras.models.handout import build_cifar_model, build_mlp_model, build_small_cnn_model
 from rikeras.models.invariant import build_invariant_model
 from rikeras.models.related import build_dieleman_model, build_gao_ji_model
+from rikeras.models.resnet import build_pretrained_model, build_resnet34
 from rikeras.models.rif import build_rif_model
 from rikeras.models.unrolling import start_from, unroll
 
@@ -12,12 +18,21 @@ __all__ = [
     "DBN",
     "build_baseline_model",
     "build_cdbn_model",
+    "build_cheng_model",
+    "build_cifar_model",
     "build_dbn_model",
     "build_dieleman_model",
     "build_gao_ji_model",
     "build_invariant_model",
+    "build_mlp_model",
     "build_nca_model",
+    "build_pretrained_model",
+    "build_resnet34",
     "build_rif_model",
+    "build_small_cnn_model",
+    "make_invariant",
+    "recompute_batch_norm",
     "start_from",
     "unroll",
+    "with_ten_crops",
 ]

@@ -9,13 +9,15 @@ from rikeras.arguments import InputError, whole_number
 from rikeras.losses import SmoothedCrossentropy
 
 
-def image_input(input_shape: Sequence[int | None], turnable: bool = False) -> keras.KerasTensor:
-    """A turnable input may leave its sides None, and takes W×H if it is built for H×W."""
+def image_input(
+    input_shape: Sequence[int | None], turnable: bool = False, any_size: bool = False
+) -> keras.KerasTensor:
+    """With either option the sides may be None. A turnable H×W input takes W×H too."""
     if not isinstance(input_shape, list | tuple) or len(input_shape) != 3:
         raise InputError(f"input_shape must be (height, width, channels), not {input_shape!r}.")
     shape = [
         None
-        if turnable and size is None and axis < 2
+        if (turnable or any_size) and size is None and axis < 2
         else whole_number("Each size in input_shape", size)
         for axis, size in enumerate(input_shape)
     ]

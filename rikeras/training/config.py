@@ -11,23 +11,39 @@ from rikeras.data.scaling import SCALINGS
 from rikeras.data.sources import SAMPLE
 from rikeras.data.tables import Columns
 from rikeras.layers.base_rbm import VISIBLE_UNITS
-from rikeras.models import encoders, nca
+from rikeras.models import cheng, encoders, nca
 from rikeras.models.invariant import WIDTHS
 from rikeras.models.nca_data import check_batch_size
 from rikeras.models.rif import METHODS, OBJECTIVES, PROCEDURES, RIFSettings
+from rikeras.training.choices import as_flags, candidates
 from rikeras.training.options import check_options, choice, one_line, option, value_type
 from rikeras.turning import FILLS
 
-MODELS = ("invariant", "gao_ji", "dieleman", "rif", "baseline", "nca")
+SMALL_MODELS = ("mlp", "small_cnn", "small_cnn_pooled", "cifar")
+HANDOUT_MODELS = (*SMALL_MODELS, "resnet34")
+PLAIN_MODELS = ("baseline", *HANDOUT_MODELS)  # Nothing in them is about turns.
+EXACT_MODELS = ("invariant", "pretrained", "gao_ji", "dieleman")
+MODELS = (*EXACT_MODELS, "rif", "cheng", "nca", *PLAIN_MODELS)
 # Fields that only some runs read: the starts of their names, and the settings that read them.
 _INVARIANT: dict[str, tuple[str, ...]] = {"model": ("invariant",), "nca_network": ("invariant",)}
 READ_BY: dict[tuple[str, ...], dict[str, tuple[str, ...]]] = {
-    ("rotations",): _INVARIANT | {"model": ("invariant", "gao_ji", "dieleman")},
-    ("reflections", "width", "stages", "kernel_size", "centred"): _INVARIANT,
+    ("rotations",): _INVARIANT | {"model": EXACT_MODELS},
+    ("reflections",): _INVARIANT | {"model": ("invariant", "pretrained")},
+    ("width", "stages", "kernel_size", "centred"): _INVARIANT,
     ("rif_",): {"model": ("rif",)},
     ("nca_",): {"model": ("nca",)},
     ("pretrain_", "unlabelled"): {"pretrain": ("cdbn", "dbn")},
+    ("cheng_",): {"model": ("cheng",)},
+    ("pretrained_",): {"model": ("pretrained",)},
+    ("batch_norm",): {"model": SMALL_MODELS},
+    ("recompute_",): {"model": ("invariant", "pretrained", "gao_ji", *HANDOUT_MODELS)},
+    ("ten_crops", "vote"): {"model": PLAIN_MODELS},
+    ("momentum",): {"optimizer": ("momentum",)},
+    ("decay_gamma",): {"schedule": ("step", "inverse")},
+    ("decay_steps",): {"schedule": ("step",)},
+    ("decay_power",): {"schedule": ("inverse",)},
 }
+SCHEDULES = ("cosine", "constant", "step", "inverse")
 # The networks whose first layers each kind of pretraining fits.
 PRETRAINS = {"cdbn": ("baseline", "rif"), "dbn": ("dbn",)}
 
@@ -45,7 +61,7 @@ def _positive(name: str, value: Any) -> None:
         raise InputError(f"{name} must be above 0.")
 
 
-_fraction = partial(number, high=0.9)
+_fraction, _share = partial(number, high=0.9), partial(number, high=1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,10 +80,10 @@ class TrainConfig:
     steps_per_epoch: int | None = option(None, "Batches an epoch; one pass if unset.", whole_number)
     batch_size: int | None = option(None, "Images a batch.", whole_number)
     optimizer: str | None = choice(
-        None, "Muon is for convolutions with batch norm.", ("adam", "muon")
+        None, "Muon is for convolutions with batch norm.", ("adam", "muon", "momentum")
     )
     learning_rate: float | None = option(None, "The schedule's highest rate.", _positive)
-    schedule: str = choice("cosine", "Cosine has a short warm-up.", ("cosine", "constant"))
+    schedule: str = choice("cosine", "Cosine has a short warm-up.", SCHEDULES)
     weight_decay: float | None = option(None, "Decoupled, as in AdamW.", number)
     label_smoothing: float | None = option(
         None, "Share of a label spread over all classes.", _fraction
@@ -124,7 +140,9 @@ class TrainConfig:
     pretrain_persistent: bool = option(False, "Keep the chains between updates.")
 
     fill: str = choice("nearest", "What fills a turned test image's corners.", FILLS)
-    turned_test_images: int = option(10_000, "Most test images scored at each angle.", whole_number)
+    turned_test_images: int | None = option(
+        None, "Most test images scored at each angle.", whole_number
+    )
     output_dir: str | None = option(None, "The run folder; runs/MODEL-N if unset.", one_line)
     export_dir: str = option("saved_models", "Gets the next numbered SavedModel.", one_line)
 
@@ -145,6 +163,27 @@ class TrainConfig:
     keep_best: bool = option(True, "Keep the epoch that scores best on validation.")
     tensorboard: bool = option(False, "Write TensorBoard logs into the run folder.")
 
+    momentum: float = option(0.9, "The share of SGD's velocity that a step keeps.", _share)
+    decay_gamma: float | None = option(None, "The schedule's gamma.", _share)
+    decay_steps: int | None = option(None, "Steps between drops of the rate.", whole_number)
+    decay_power: float = option(0.75, "The inverse schedule's power.", number)
+    batch_norm: bool = option(False, "Put batch norm before each ReLU.")
+    recompute_batch_norm: bool = option(False, "End with the training set's true statistics.")
+    ten_crops: int | None = option(None, "Train on random crops of this side.", whole_number)
+    vote: bool = option(True, "Predict the ten crops' majority, not from the centre crop.")
+    choose: str | None = option(
+        None, "Values to try on validation, as 'learning_rate=0.01,0.03 epochs=5,10'.", one_line
+    )
+    cheng_rotations: int = option(
+        cheng.ROTATIONS, "Views of each image.", partial(whole_number, minimum=2)
+    )
+    cheng_weight: float = option(cheng.WEIGHT, "Multiplies RILayer's term.", number)
+    cheng_decay: float = option(cheng.DECAY, "Multiplies the last kernels' squares.", number)
+    pretrained_weights: str | None = option(None, "A copy of the weights file.", one_line)
+    pretrained_side: int = option(
+        96, "Smaller images are enlarged to this side.", partial(whole_number, minimum=0)
+    )
+
     def __post_init__(self) -> None:
         check_options(self)
         for field in dataclasses.fields(self):
@@ -152,19 +191,34 @@ class TrainConfig:
                 readers = _readers(field.name)
                 wanted = (f"--{name}={' or '.join(values)}" for name, values in readers.items())
                 chosen = f"nca on {self.network}" if self.model == "nca" else self.model
-                instead = "" if "pretrain" in readers else f", not {chosen}"
+                instead = f", not {chosen}" if "model" in readers else ""
                 raise InputError(f"--{field.name} is for {', or '.join(wanted)}{instead}.")
         if self.pretrain and self.network not in PRETRAINS[self.pretrain]:
             raise InputError(
                 f"--pretrain={self.pretrain} does not fit the {self.network} network: cdbn is for "
                 "baseline, rif and nca on the baseline, and dbn is for --nca_network=dbn."
             )
-        if self.pretrain and self.scaling == "robust":
+        if self.pretrain and self.scaling not in (None, "range"):
             raise InputError("--pretrain needs --scaling=range, which keeps pixels within 0 to 1.")
         if self.model == "nca" and self.batch_size:
             check_batch_size(self.batch_size)
         if self.rif_method == "ring":
             one_of("With --rif_method=ring, --rif_rotations", self.rif_rotations, (2, 4, 8))
+        if self.model == "pretrained" and self.scaling == "mean":
+            raise InputError("--model=pretrained subtracts ImageNet's means, not --scaling=mean.")
+        if self.recompute_batch_norm and self.model in SMALL_MODELS and not self.batch_norm:
+            raise InputError(f"--recompute_batch_norm needs --batch_norm with {self.model}.")
+        if not (self.vote or self.ten_crops):
+            raise InputError("--novote is for --ten_crops.")
+        if self.choose and self.pretrain:
+            raise InputError("--choose cannot be used with --pretrain.")
+        if self.choose and self.labels:
+            raise InputError("--choose trains on validation's labels too, so it exceeds --labels.")
+        for settings in self.candidates:
+            try:
+                dataclasses.replace(self, choose=None, **settings)
+            except InputError as error:
+                raise InputError(f"--choose would try {as_flags(settings)}, but {error}") from None
 
     def reads(self, field: str) -> bool:
         return any(getattr(self, name) in values for name, values in _readers(field).items())
@@ -172,6 +226,15 @@ class TrainConfig:
     @property
     def network(self) -> str:
         return self.nca_network if self.model == "nca" else self.model
+
+    @property
+    def candidates(self) -> list[dict[str, Any]]:
+        return candidates(self.choose, TrainConfig) if self.choose else []
+
+    @property
+    def aims_at_turns(self) -> bool:
+        """If not, turned images have no say in which epoch or candidate is kept."""
+        return self.model not in HANDOUT_MODELS or self.augment_turns != "none"
 
     def with_prefix(self, prefix: str) -> dict[str, Any]:
         """The fields that start with `prefix`, without it."""

@@ -16,6 +16,7 @@ from rikeras.data.parts import Part
 from rikeras.data.scaling import with_scaling
 from rikeras.data.splits import Splits
 from rikeras.evaluation.angles import BATCH_SIZE, is_correct, random_eighths
+from rikeras.models import recompute_batch_norm
 from rikeras.sampling import balanced_rows
 from rikeras.training.checkpoint import Checkpoint, History
 from rikeras.training.config import TrainConfig
@@ -63,6 +64,18 @@ def class_weights(labels: np.ndarray) -> np.ndarray:
     return (len(labels) / np.count_nonzero(counts) / np.maximum(counts, 1)).astype(np.float32)
 
 
+def score_validation(
+    on_pixels: keras.Model, part: Part, config: TrainConfig, upright: float | None = None
+) -> tuple[float, float]:
+    """Accuracy on turned images, and the score that epochs and candidates are chosen by."""
+    turned = is_correct(on_pixels, part, random_eighths(len(part)), config.fill)
+    weights = class_weights(part.labels)[part.labels] if config.class_weights else None
+    if upright is None or config.class_weights:
+        upright = np.average(is_correct(on_pixels, part, 0), weights=weights).item()
+    other = np.average(turned, weights=weights).item() if config.aims_at_turns else upright
+    return float(turned.mean()), round((upright + other) / 2, 6)  # So that equal counts tie.
+
+
 def fit_model(
     model: keras.Model,
     scaling: keras.Layer,
@@ -78,17 +91,11 @@ def fit_model(
     on_pixels, is_nca = with_scaling(model, scaling), config.model == "nca"
 
     def score_turned(epoch: int, logs: dict[str, float]) -> None:
-        if not validation:
-            return
-        turned = is_correct(on_pixels, validation, random_eighths(len(validation)), config.fill)
-        logs["val_accuracy_rotated"] = float(turned.mean())
-        if config.keep_best:
-            weights, upright = None, logs["val_accuracy"]
-            if config.class_weights:
-                weights = class_weights(validation.labels)[validation.labels]
-                upright = np.average(is_correct(on_pixels, validation, 0), weights=weights).item()
-            # Rounded, so that equal counts tie.
-            logs["val_score"] = round((upright + np.average(turned, weights=weights).item()) / 2, 6)
+        if validation:
+            rotated, score = score_validation(on_pixels, validation, config, logs["val_accuracy"])
+            logs["val_accuracy_rotated"] = rotated
+            if config.keep_best:
+                logs["val_score"] = score
 
     with contextlib.redirect_stdout(sys.stderr):
         if done:
@@ -120,7 +127,16 @@ def fit_model(
             verbose=1 if sys.stderr.isatty() else 2,
             **{"bank": bank_batches(splits.train, scaling, config)} if is_nca else {},
         )
+    if config.recompute_batch_norm:
+        recompute_batch_norm(model, one_pass(splits.train, scaling, config))
     return log.history
+
+
+def one_pass(part: Part, scaling: keras.Layer, config: TrainConfig) -> Any:
+    """Large batches, augmented as in training: the weights were fitted to their statistics."""
+    count = math.ceil(len(part) / BATCH_SIZE)
+    batches = training_batches(part, scaling, len(part) // count, config.augmentation, config.seed)
+    return batches.take(count)
 
 
 def bank_batches(part: Part, scaling: keras.Layer, config: TrainConfig) -> Any:

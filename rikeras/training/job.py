@@ -12,26 +12,38 @@ import numpy as np
 
 from rikeras.arguments import InputError
 from rikeras.data.loading import Loader
-from rikeras.data.scaling import learn_scaling, with_scaling
+from rikeras.data.scaling import with_scaling
 from rikeras.data.sources import SAMPLE, is_path, read_source, read_unlabelled
 from rikeras.data.split_record import part_checksums, split_record
-from rikeras.data.splits import Splits, make_splits, with_few_labels, with_unlabelled
+from rikeras.data.splits import (
+    Splits,
+    make_splits,
+    with_few_labels,
+    with_unlabelled,
+    with_validation_in_train,
+)
 from rikeras.data.spreadsheets import ENCODING
-from rikeras.evaluation.angles import score
+from rikeras.evaluation.angles import accuracy_at, score
 from rikeras.evaluation.invariance import check_invariance
 from rikeras.evaluation.markup import mistakes_gallery
-from rikeras.evaluation.pictures import Picture, embedding_picture, pretraining_pictures
+from rikeras.evaluation.pictures import (
+    Picture,
+    embedding_picture,
+    feature_maps_pictures,
+    pretraining_pictures,
+)
 from rikeras.evaluation.report import first_filters, render_report
 from rikeras.files import write_text, written_whole
 from rikeras.progress import say
 from rikeras.serving import export_model
 from rikeras.training import run_folder
 from rikeras.training.checkpoint import Checkpoint, History
+from rikeras.training.choosing import check_candidates, choose
 from rikeras.training.config import TrainConfig
 from rikeras.training.findings import data_warnings, describe_data
 from rikeras.training.fitting import fit_model, kept_epoch
 from rikeras.training.pretraining import pretrain
-from rikeras.training.recipes import build_model, with_defaults
+from rikeras.training.recipes import build_model, build_scaling, for_prediction, with_defaults
 
 IMAGES_CHECKED = 32
 
@@ -66,6 +78,7 @@ def load_data(config: TrainConfig) -> tuple[Splits, TrainConfig]:
         data=os.path.abspath(config.data) if is_path(config.data) else config.data,
         tfds_dir=config.tfds_dir and os.path.abspath(config.tfds_dir),
         unlabelled=config.unlabelled and os.path.abspath(config.unlabelled),
+        pretrained_weights=config.pretrained_weights and os.path.abspath(config.pretrained_weights),
     )
     return splits, with_defaults(config, splits.train, len(splits.every_image))
 
@@ -82,20 +95,30 @@ def train(config: TrainConfig) -> Path:
     splits, config = _load_as_begun(config)
     checksums = part_checksums(splits)
     warnings = data_warnings(splits, checksums)
-    scaling = learn_scaling(splits.every_image, str(config.scaling))
-    model = build_model(config, splits)
+    if config.choose:
+        check_candidates(splits, config)
+    scaling, model = build_scaling(config, splits), build_model(config, splits)
     with run_folder.claim_run_folder(config) as folder:
         say(describe_data(splits, warnings))
         say(
             f"Training {config.model} on {len(splits.train):,} images of {len(splits.class_names)} "
             f"classes{', weighted equally' if config.class_weights else ''}, into {folder}"
         )
-        checkpoint = Checkpoint(folder / run_folder.CHECKPOINT, model, splits)
         pictures, figures = _pretrain(folder, model, scaling, splits, config)
+        if config.choose:
+            config, figures["candidates"] = choose(folder, splits, config)
+            splits = with_validation_in_train(splits)
+            checksums = part_checksums(splits)
+            scaling, model = build_scaling(config, splits), build_model(config, splits)
+        checkpoint = Checkpoint(folder / run_folder.CHECKPOINT, model, splits)
         logs = str(folder / run_folder.TENSORBOARD)
         board = [keras.callbacks.TensorBoard(logs, write_graph=False)] if config.tensorboard else []
         history = fit_model(model, scaling, splits, config, board, checkpoint)
-        model = with_scaling(model, scaling, splits.format.shape[0] if splits.format.resizes else 0)
+        if config.ten_crops:
+            centre = accuracy_at(with_scaling(model, scaling), splits.test, 0)
+            figures["accuracy_centre_crop"] = centre
+        size = splits.format.shape[0] if splits.format.resizes else 0
+        model = with_scaling(for_prediction(model, config), scaling, size)
         with written_whole(folder / run_folder.MODEL) as draft:
             model.save(draft)
         if checksums:
@@ -145,6 +168,7 @@ def _finish(
     test, names = splits.test, splits.class_names
     scores, probabilities = score(model, test, names, config.fill, config.turned_test_images)
     metrics = {"format_version": run_folder.FORMAT_VERSION} | scores | figures
+    pictures = [*feature_maps_pictures(model, test), *pictures]
     if config.model == "nca":
         pictures = [embedding_picture(model, test, names), *pictures]
     filters = first_filters(model, config.rif_method, config.rif_rotations)

@@ -3,29 +3,41 @@
 import dataclasses
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import keras
 import numpy as np
 
+from rikeras.arguments import InputError
 from rikeras.data.parts import Part
+from rikeras.data.scaling import learn_scaling
 from rikeras.data.splits import Splits
 from rikeras.models import (
     build_baseline_model,
+    build_cheng_model,
+    build_cifar_model,
     build_dieleman_model,
     build_gao_ji_model,
     build_invariant_model,
+    build_mlp_model,
     build_nca_model,
+    build_pretrained_model,
+    build_resnet34,
     build_rif_model,
+    build_small_cnn_model,
+    imagenet,
+    make_invariant,
+    with_ten_crops,
 )
-from rikeras.models.common import compile_classifier
+from rikeras.models.common import require_quarter_turns
 from rikeras.models.dbn import LEARNING_RATES
 from rikeras.models.invariant import LABEL_SMOOTHING, LEARNING_RATE, WEIGHT_DECAY
-from rikeras.models.phases import phase2_start
-from rikeras.optimizers import FilterMuon
-from rikeras.training.config import TrainConfig
+from rikeras.training.config import PLAIN_MODELS, TrainConfig
+from rikeras.training.optimizing import compile_for
 
-WARMUP_SHARE = 0.05
+MOMENTUM_LEARNING_RATE = 0.02
+TURNED_TEST_IMAGES = 10_000
 MIN_EPOCHS, MAX_EPOCHS = 6, 40
 UNEQUAL_CLASSES = 1.6  # The largest over the smallest, above which they are weighted.
 
@@ -58,6 +70,21 @@ def _nca(shape: Any, classes: int, config: TrainConfig) -> keras.Model:
     return build_nca_model(shape, classes, **options)
 
 
+def _small(build: Callable[..., keras.Model]) -> Recipe:
+    return Recipe(
+        lambda shape, classes, config: build(shape, classes, batch_norm=config.batch_norm),
+        600_000,
+        _HANDOUT,
+    )
+
+
+def _pretrained(shape: Any, classes: int, config: TrainConfig) -> keras.Model:
+    require_quarter_turns(config.rotations or 4)  # Now, not after the training.
+    return build_pretrained_model(
+        shape, classes, weights=config.pretrained_weights, min_side=config.pretrained_side
+    )
+
+
 _THESIS = {
     "batch_size": 64,
     "optimizer": "adam",
@@ -78,6 +105,13 @@ _INVARIANT = {
     "augment_shift": 0.05,
     "augment_stretch": 0.0,
     "rotations": 8,
+}
+_HANDOUT = _THESIS | {"scaling": "mean"}
+_PRETRAINED = _INVARIANT | {
+    "optimizer": "adam",
+    "learning_rate": imagenet.LEARNING_RATE,
+    "rotations": 4,
+    "turned_test_images": 300,  # Each costs four passes at each of 16 angles.
 }
 RECIPES = {
     "invariant": Recipe(_invariant, 150_000, _INVARIANT),
@@ -101,6 +135,19 @@ RECIPES = {
     "baseline": Recipe(
         lambda shape, classes, _: build_baseline_model(shape, classes), 324_000, _THESIS
     ),
+    "cheng": Recipe(
+        lambda shape, classes, config: build_cheng_model(
+            shape, classes, **config.with_prefix("cheng_")
+        ),
+        40_000,
+        _THESIS | {"batch_size": 16, "learning_rate": 1e-3},
+    ),
+    "pretrained": Recipe(_pretrained, 36_000, _PRETRAINED),
+    "mlp": _small(build_mlp_model),
+    "small_cnn": _small(partial(build_small_cnn_model, pooling=False)),
+    "small_cnn_pooled": _small(build_small_cnn_model),
+    "cifar": _small(build_cifar_model),
+    "resnet34": Recipe(lambda shape, classes, _: build_resnet34(shape, classes), 50_000, _HANDOUT),
 }
 # By network. NCA compares the images of a batch, so it needs more of them.
 _NCA = _THESIS | {"batch_size": 128, "learning_rate": 1e-3, "augment_turns": "mixed"}
@@ -126,13 +173,16 @@ def with_defaults(config: TrainConfig, train: Part, unlabelled: int = 0) -> Trai
     recipe = _recipe(config)
     batch_size = min(config.batch_size or recipe.defaults["batch_size"], len(train))
     counts = np.bincount(train.labels)
-    defaults: dict[str, Any] = recipe.defaults | {
+    defaults: dict[str, Any] = {
         # Merged sixes and nines are two classes' worth, and meant to be.
         "class_weights": bool(counts.max() > UNEQUAL_CLASSES * counts.min())
         and not config.merge_6_9,
         "scaling": "range" if config.pretrain else "robust",  # An RBM needs pixels within 0 to 1.
         "epochs": min(MAX_EPOCHS, max(MIN_EPOCHS, round(recipe.images_seen / len(train)))),
-    }
+        "turned_test_images": TURNED_TEST_IMAGES,
+    } | recipe.defaults
+    if config.optimizer == "momentum":
+        defaults["learning_rate"] = MOMENTUM_LEARNING_RATE
     if config.pretrain:
         passes = round(PRETRAINING_IMAGES[config.pretrain] / max(unlabelled, len(train)))
         defaults["pretrain_epochs"] = min(MAX_EPOCHS, max(1, passes))
@@ -153,29 +203,24 @@ def steps_per_epoch(config: TrainConfig, splits: Splits) -> int:
 def build_model(config: TrainConfig, splits: Splits) -> keras.Model:
     """`config` has been through `with_defaults`."""
     keras.utils.set_random_seed(config.seed)
-    model = _recipe(config).build(splits.train.images.shape[1:], len(splits.class_names), config)
+    shape, classes, side = splits.train.images.shape[1:], len(splits.class_names), config.ten_crops
+    if side and side > min(shape[:2]):
+        raise InputError(f"--ten_crops={side} is larger than the images, {shape[0]}×{shape[1]}.")
+    model = _recipe(config).build((side, side, shape[2]) if side else shape, classes, config)
+    if side:
+        model = with_ten_crops(model, shape, vote=False)
     return compile_for(config, model, steps_per_epoch(config, splits))
 
 
-def compile_for(config: TrainConfig, model: keras.Model, steps_per_epoch: int) -> keras.Model:
-    rate, decay = _learning_rate(config, steps_per_epoch), config.weight_decay or None
-    if config.optimizer == "muon":
-        optimizer = FilterMuon(rate, weight_decay=decay, adam_weight_decay=decay)
-    else:
-        optimizer = keras.optimizers.Adam(rate, weight_decay=decay)
-    return compile_classifier(model, optimizer, config.label_smoothing or 0)
+def build_scaling(config: TrainConfig, splits: Splits) -> keras.Layer:
+    """A mean image does not turn with the picture, so only plain models get one."""
+    return learn_scaling(splits.every_image, str(config.scaling), config.model in PLAIN_MODELS)
 
 
-def _learning_rate(config: TrainConfig, steps: int) -> Any:
-    if config.schedule == "constant":
-        return config.learning_rate
-    assert config.epochs
-    if config.model == "rif" and config.rif_procedure == "I":
-        steps = max(1, phase2_start(steps, config.rif_phase2_share))  # Only phase 1 advances it.
-    total = steps * config.epochs
-    warmup = int(WARMUP_SHARE * total)
-    if not warmup:
-        return keras.optimizers.schedules.CosineDecay(config.learning_rate, total)
-    return keras.optimizers.schedules.CosineDecay(
-        0.0, total - warmup, warmup_target=config.learning_rate, warmup_steps=warmup
-    )
+def for_prediction(model: keras.Model, config: TrainConfig) -> keras.Model:
+    """Some models train on one random view of an image, and predict from all of them."""
+    if config.model == "pretrained":
+        return make_invariant(model, config.rotations or 4, config.reflections)
+    if config.ten_crops and config.vote:
+        return with_ten_crops(model.get_layer("ten_crops").layer, model.input_shape[1:])
+    return model

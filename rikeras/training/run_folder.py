@@ -20,7 +20,7 @@ FORMAT_VERSION = 1
 FLAGS, MODEL, METRICS, REPORT = "flags.txt", "model.keras", "metrics.json", "report.html"
 SPLIT, TENSORBOARD = "split.csv", "tensorboard"
 CHECKPOINT, LOCK = "checkpoint.npz", ".lock"
-PRETRAINING_CHECKPOINT = "checkpoint-rbm{}.npz"
+PRETRAINING_CHECKPOINT, CHOICE_CHECKPOINT = "checkpoint-rbm{}.npz", "checkpoint-choice{}.npz"
 DRAFTS = (f"{DRAFT_PREFIX}*", "checkpoint*.partial")
 # How a run was trained if its flags.txt is older than these flags.
 OLDER_RUNS: dict[str, Any] = {
@@ -108,7 +108,8 @@ def has_flags(folder: Path, config: TrainConfig) -> bool:
 
 
 def _checkpoints(folder: Path) -> list[Path]:
-    return [*folder.glob(CHECKPOINT), *folder.glob(PRETRAINING_CHECKPOINT.format("[1-9]"))]
+    names = CHECKPOINT, PRETRAINING_CHECKPOINT.format("[1-9]"), CHOICE_CHECKPOINT.format("[1-9]*")
+    return [path for name in names for path in folder.glob(name)]
 
 
 def _delete_checkpoints(folder: Path) -> None:

@@ -1,0 +1,91 @@
+"""Invariance for any model, as its mean over turned copies of the image."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+from keras import ops
+
+from rikeras.arguments import InputError, Tensor, one_of
+from rikeras.geometry.angles import orientation_angles
+from rikeras.models.common import image_input, require_quarter_turns
+from rikeras.models.wrapping import OnViews, image_shape, in_place_of
+from rikeras.turning import quarter_turn, turn_images
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+class MeanOverTurns(OnViews):
+    """Runs a model on turned copies, and averages each of its outputs."""
+
+    def __init__(
+        self,
+        layer: keras.Model,
+        rotations: int,
+        reflections: bool,
+        sides: Sequence[int | None],
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(layer, sides, **kwargs)
+        require_quarter_turns(rotations)
+        self.rotations = rotations
+        self.reflections = bool(one_of("reflections", reflections, (False, True)))
+
+    def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        inputs = ops.cast(inputs, self.variable_dtype)
+        is_fixed_oblong = None not in self.sides and self.sides[0] != self.sides[1]
+        images = self._laid_as_built(inputs) if is_fixed_oblong else inputs
+        sources = [images, ops.flip(images, axis=2)] if self.reflections else [images]
+        angles = orientation_angles(self.rotations)[1 : self.rotations // 4]
+        copies = sources + [turn_images(source, angle) for source in sources for angle in angles]
+        batch = ops.concatenate(copies + [ops.flip(copy, axis=(1, 2)) for copy in copies])
+        if is_fixed_oblong:
+            batches = [batch]
+        elif images.shape[1] is not None and images.shape[1] == images.shape[2]:
+            batches = [ops.concatenate([batch, quarter_turn(batch)])]
+        else:
+            batches = [batch, quarter_turn(batch)]
+        views = 2 * len(copies) * (1 if is_fixed_oblong else 2)
+
+        def mean(*outputs: Tensor) -> Tensor:
+            return ops.mean(ops.stack(ops.split(ops.concatenate(outputs), views)), axis=0)
+
+        return keras.tree.map_structure(mean, *(self.layer(x, training=training) for x in batches))
+
+    def _laid_as_built(self, images: Tensor) -> Tensor:
+        """A model fixed to H×W takes two of the four quarter turns; which two depends on W×H."""
+        if None not in tuple(images.shape[1:3]) and set(images.shape[1:3]) != set(self.sides):
+            raise InputError(
+                f"The model takes images of {self.sides}, either way up, not {images.shape[1:3]}."
+            )
+        count, height, _, channels = ops.shape(images)
+        ways = (
+            ops.reshape(x, (count, *self.sides, channels)) for x in (images, quarter_turn(images))
+        )
+        return ops.where(ops.equal(height, self.sides[0]), *ways)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"rotations": self.rotations, "reflections": self.reflections}
+
+
+def make_invariant(
+    model: keras.Model,
+    rotations: int = 4,
+    reflections: bool = False,
+    *,
+    input_shape: Sequence[int | None] | None = None,
+) -> keras.Model:
+    """A model whose outputs no quarter turn changes: `model`'s, averaged over turned copies.
+
+    It shares `model`'s weights. If `model` is compiled, so is it, with a new optimizer.
+
+    Args:
+        rotations: A multiple of 4. Angles between quarter turns are resampled bilinearly.
+        reflections: Averages over mirror images too.
+        input_shape: (height, width, channels), for a model that does not know its own.
+    """
+    shape = image_shape(model, input_shape)
+    if shape[:2].count(None) == 1:
+        raise InputError(f"The model must fix both its height and width, or neither, not {shape}.")
+    images = image_input(shape, turnable=True)
+    mean = MeanOverTurns(model, rotations, reflections, shape[:2], name="mean_over_turns")
+    return in_place_of(model, images, mean, f"invariant_{model.name}")

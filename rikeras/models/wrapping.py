@@ -1,0 +1,71 @@
+"""What is shared by the layers that run a user's model on several views of an image."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+
+from rikeras.arguments import InputError, Shape, Tensor
+
+
+class OnViews(keras.layers.Wrapper):
+    """`sides` are the height and width that the model takes, each None if it takes any."""
+
+    def __init__(self, layer: keras.Model, sides: Sequence[int | None], **kwargs: Any) -> None:
+        super().__init__(_bare(layer), **kwargs, autocast=False)  # The model casts for itself.
+        self.sides = tuple(sides)
+
+    @property
+    def metrics(self) -> list[keras.Metric]:
+        return []  # Those of a compiled model inside would never be updated.
+
+    def build(self, input_shape: Shape) -> None:
+        super().build((None, *self.sides, input_shape[3]))
+
+    def compute_output_spec(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        return self.layer(keras.KerasTensor((None, *self.sides, inputs.shape[3])))
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"sides": self.sides}
+
+
+def _bare(model: keras.Model) -> keras.Model:
+    """The same layers, without an optimizer to save. A class of the user's is left as it is."""
+    is_known = type(model).__module__.partition(".")[0] in ("keras", "rikeras")
+    if not (is_known and model.compiled and getattr(model, "inputs", None)):
+        return model
+    graph = model._functional if isinstance(model, keras.Sequential) else model
+    return keras.Model(graph.input, graph.output, name=model.name)
+
+
+def image_shape(model: keras.Model, given: Sequence[int | None] | None = None) -> Any:
+    """(height, width, channels) of a user's model."""
+    if not isinstance(model, keras.Model):
+        raise InputError(f"model must be a Keras model, not {model!r}.")
+    shape = (None, *given) if given else getattr(model, "input_shape", None)
+    if shape is None:
+        raise InputError(f"The model {model.name} does not know its input; give input_shape.")
+    if not isinstance(shape, tuple) or len(shape) != 4:
+        raise InputError(f"The model must take one batch of images, not inputs of shape {shape}.")
+    return shape[1:]
+
+
+def in_place_of(source: keras.Model, images: Tensor, wrapper: OnViews, name: str) -> keras.Model:
+    """A model of `wrapper`, with the output names of `source`, and compiled as that is."""
+    outputs = wrapper(images)
+    tensors, names = keras.tree.flatten(outputs), getattr(source, "output_names", ())
+    if len(set(names) - {wrapper.name}) == len(tensors):  # Losses and labels may be keyed by them.
+        named = [keras.layers.Identity(name=n)(x) for n, x in zip(names, tensors, strict=True)]
+        outputs = keras.tree.pack_sequence_as(outputs, named)
+    model = keras.Model(images, outputs, name=name)
+    try:
+        if config := source.get_compile_config():
+            model.compile(**keras.saving.deserialize_keras_object(config))
+    except (TypeError, ValueError, NotImplementedError):
+        warnings.warn(
+            f"Keras cannot copy the loss, the metrics or the optimizer of {source.name}. "
+            "The new model predicts as it is; compile it before you train it.",
+            stacklevel=3,
+        )
+    return model

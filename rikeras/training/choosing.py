@@ -1,0 +1,48 @@
+"""The handout's procedure: choose on validation, then train on both parts."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from rikeras.arguments import InputError
+from rikeras.data.scaling import with_scaling
+from rikeras.data.splits import Splits
+from rikeras.progress import say
+from rikeras.training.checkpoint import Checkpoint
+from rikeras.training.choices import as_flags
+from rikeras.training.config import TrainConfig
+from rikeras.training.fitting import fit_model, score_validation
+from rikeras.training.recipes import build_model, build_scaling, for_prediction
+from rikeras.training.run_folder import CHOICE_CHECKPOINT, Diverged
+
+
+def check_candidates(splits: Splits, config: TrainConfig) -> None:
+    """Finds a mistake in the last one before the first is trained."""
+    if not splits.validation:
+        raise InputError("--choose needs validation images; raise --validation_fraction.")
+    for settings in config.candidates:
+        build_model(dataclasses.replace(config, **settings), splits)
+
+
+def choose(folder: Path, splits: Splits, config: TrainConfig) -> tuple[TrainConfig, list[Any]]:
+    """The best config, and each candidate's `settings`, `val_score` and whether it was `chosen`."""
+    results: list[dict[str, Any]] = []
+    for number, settings in enumerate(config.candidates, 1):
+        say(f"Candidate {number} of {len(config.candidates)}: {as_flags(settings)}")
+        # No validation will be left to pick the retrained model's epoch with.
+        candidate = dataclasses.replace(config, keep_best=False, **settings)
+        model, scaling = build_model(candidate, splits), build_scaling(candidate, splits)
+        checkpoint = Checkpoint(folder / CHOICE_CHECKPOINT.format(number), model, splits)
+        try:
+            fit_model(model, scaling, splits, candidate, (), checkpoint)
+            on_pixels = with_scaling(for_prediction(model, candidate), scaling)
+            _, score = score_validation(on_pixels, splits.validation, candidate)
+        except Diverged:
+            score = None
+        results.append({"settings": settings, "val_score": score, "chosen": False})
+    if not (finished := [each for each in results if each["val_score"] is not None]):
+        raise Diverged("The loss diverged for every candidate; lower --learning_rate.")
+    best = max(finished, key=lambda each: each["val_score"])
+    best["chosen"] = True
+    say(f"Candidate {results.index(best) + 1} is best; training it again, with validation's images")
+    return dataclasses.replace(config, **best["settings"]), results
