@@ -23,12 +23,17 @@ BENCHMARKS = [
     "nca_turned",
     "dbn_nca",
     "cdbn_few_labels",
+    "mlp",
+    "small_cnn",
+    "small_cnn_pooled",
+    "cifar",
+    "pretrained_eurosat",
 ]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("benchmark", choices=BENCHMARKS)
-    parser.add_argument("--data", required=True, help="mnist.npz, or EuroSAT's train/ and test/")
+    parser.add_argument("--data", required=True, help="mnist.npz, or a set's train/ and test/")
     arguments, flags = parser.parse_known_args()
     name, data = arguments.benchmark, arguments.data
     if name == "rotated_mnist":

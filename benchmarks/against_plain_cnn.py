@@ -9,7 +9,7 @@ from rikeras.data.scaling import with_scaling
 from rikeras.evaluation.angles import accuracy_at, accuracy_at_random_eighths
 from rikeras.evaluation.invariance import check_invariance
 from rikeras.layers.residual import quick_batch_norm
-from rikeras.training.recipes import compile_for
+from rikeras.training.optimizing import compile_for
 
 ROWS = ("invariant", "plain")
 

@@ -9,12 +9,13 @@ import numpy as np
 
 from rikeras.cli.flags import parse_config
 from rikeras.data.batches import training_batches
-from rikeras.data.scaling import learn_scaling, with_scaling
-from rikeras.models import start_from
-from rikeras.training.fitting import bank_batches, fit_model
+from rikeras.data.scaling import with_scaling
+from rikeras.models import recompute_batch_norm, start_from
+from rikeras.training.fitting import bank_batches, fit_model, one_pass
 from rikeras.training.job import load_data
+from rikeras.training.optimizing import WARMUP_SHARE
 from rikeras.training.pretraining import pretrain
-from rikeras.training.recipes import WARMUP_SHARE, build_model
+from rikeras.training.recipes import build_model, build_scaling, for_prediction
 
 FLAGS = Path(__file__).resolve().parents[1] / "train" / "flags"
 SEEDS = 3
@@ -36,7 +37,7 @@ class Job:
         flags = (f"--data={arguments.data}", f"--seed={arguments.seed}", *flags)
         flags += ("--nokeep_best", "--noclass_weights")  # Methods are compared as they end.
         self.splits, self.config = load_data(parse_config(flags))
-        self.scaling = learn_scaling(self.splits.every_image)
+        self.scaling = build_scaling(self.config, self.splits)
         self.model = build_model(self.config, self.splits)
         self.on_pixels = with_scaling(self.model, self.scaling)
 
@@ -56,6 +57,15 @@ class Job:
     def fit(self, *callbacks):
         return fit_model(self.model, self.scaling, self.splits, self.config, callbacks)
 
+    def finish(self):
+        """After training step by step, does what `fit` ends with. Returns the model on pixels."""
+        if self.config.model == "nca":
+            self.fill_bank()
+        if self.config.recompute_batch_norm:
+            some = self.splits.train.sample(1000)
+            recompute_batch_norm(self.model, one_pass(some, self.scaling, self.config))
+        return with_scaling(for_prediction(self.model, self.config), self.scaling)
+
 
 def train_for_equal_time(jobs, seconds, steps_a_turn):
     """Trains the jobs by turns, so that a slow spell of the machine falls on all of them.
@@ -66,10 +76,9 @@ def train_for_equal_time(jobs, seconds, steps_a_turn):
     batches, spent, steps = {}, dict.fromkeys(jobs, 0.0), dict.fromkeys(jobs, 0)
     for name, job in jobs.items():
         config = job.config
+        settings = config.batch_size, config.augmentation, config.seed
         batches[name] = iter(
-            training_batches(
-                job.splits.train, job.scaling, config.batch_size, config.augmentation, config.seed
-            )
+            training_batches(job.splits.train, job.scaling, *settings, paired=config.model == "nca")
         )
     while spent[name := min(spent, key=spent.get)] < seconds:
         job = jobs[name]
@@ -82,6 +91,8 @@ def train_for_equal_time(jobs, seconds, steps_a_turn):
             if steps[name]:  # The first step traces the graph.
                 spent[name] += time.perf_counter() - start
             steps[name] += 1
+            if spent[name] >= seconds:
+                break
     return {name: steps[name] * job.config.batch_size for name, job in jobs.items()}
 
 
