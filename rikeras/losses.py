@@ -125,7 +125,8 @@ def _closeness(embeddings: Tensor) -> Tensor:
     points = _full_precision(ops.convert_to_tensor(embeddings))
     if len(points.shape) != 2:
         raise InputError(f"embeddings must have shape (points, features), not {points.shape}.")
-    points -= ops.mean(points, axis=0)  # Far from the origin, squares swamp their differences.
+    # Far from the origin, squares swamp their differences. PyTorch's `-=` would change the input.
+    points = points - ops.mean(points, axis=0)
     logits = 2 * ops.matmul(points, ops.transpose(points)) - ops.sum(ops.square(points), axis=1)
     return ops.where(_others(points), logits, EXCLUDED)
 
