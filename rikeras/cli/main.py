@@ -13,7 +13,15 @@ from rikeras.cli.flags import describe_flags, parse_config, parse_flags
 from rikeras.data.listing import readable
 from rikeras.data.spreadsheets import ENCODING
 from rikeras.files import written_whole
-from rikeras.inference import EvaluateConfig, PredictConfig, Prediction, evaluate, predict
+from rikeras.inference import (
+    EvaluateConfig,
+    ExportConfig,
+    PredictConfig,
+    Prediction,
+    evaluate,
+    export,
+    predict,
+)
 from rikeras.inference.predicting import write_csv
 from rikeras.inference.scoring import describe_scores
 from rikeras.training import TrainConfig, train
@@ -62,6 +70,11 @@ def _predict(arguments: Sequence[str]) -> int:
     return status
 
 
+def _export(arguments: Sequence[str]) -> int:
+    print(export(parse_config(arguments, ExportConfig)))
+    return 0
+
+
 class Command(NamedTuple):
     run: Callable[[Sequence[str]], int]
     config: type
@@ -87,6 +100,12 @@ COMMANDS = {
         PredictConfig,
         "--run=RUN PATH...",
         "Classifies image files and folders, and prints a CSV of path, label and probability.",
+    ),
+    "export": Command(
+        _export,
+        ExportConfig,
+        "--run=RUN [--export_dir=DIR] [--tflite] [--onnx]",
+        "Writes a run's model as the next version for TensorFlow Serving, and prints its folder.",
     ),
 }
 

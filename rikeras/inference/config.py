@@ -1,4 +1,4 @@
-"""The flags of `rikeras evaluate` and `rikeras predict`."""
+"""The flags of the commands that read a finished run."""
 
 import dataclasses
 
@@ -9,18 +9,30 @@ from rikeras.turning import FILLS
 
 
 @dataclasses.dataclass(frozen=True)
-class RunConfig:
+class OfRun:
     """A field left as None takes the value that the run was trained with."""
 
     run: str | None = option(None, "The folder that `rikeras train` wrote.", one_line)
-    pages: str | None = option(None, "For files with several: max, mean, bands, or N.", check_pages)
-    no_data: float | None = option(None, "Replaces NaN and infinite pixels.", any_number)
-    max_pixels: int | None = option(None, "A larger image is refused.", whole_number)
 
     def __post_init__(self) -> None:
         check_options(self)
         if self.run is None:
             raise InputError("Give --run, the folder that 'rikeras train' wrote.")
+
+
+@dataclasses.dataclass(frozen=True)
+class ExportConfig(OfRun):
+    export_dir: str = option("saved_models", "Gets the next numbered SavedModel.", one_line)
+    tflite: bool = option(False, "Put model.tflite beside it.")
+    onnx: bool = option(False, "Put model.onnx beside it.")
+    max_pixels: int | None = option(None, "serve_bytes refuses a larger image.", whole_number)
+
+
+@dataclasses.dataclass(frozen=True)
+class RunConfig(OfRun):
+    pages: str | None = option(None, "For files with several: max, mean, bands, or N.", check_pages)
+    no_data: float | None = option(None, "Replaces NaN and infinite pixels.", any_number)
+    max_pixels: int | None = option(None, "A larger image is refused.", whole_number)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,14 +10,14 @@ import keras
 
 from rikeras.arguments import InputError
 from rikeras.data.formats import ImageFormat
-from rikeras.inference.config import RunConfig
+from rikeras.inference.config import OfRun
 from rikeras.training import TrainConfig, run_folder
 
 
 class SavedRun:
     """`trained` is the run's own config, and `config` is that with the user's changes."""
 
-    def __init__(self, changes: RunConfig) -> None:
+    def __init__(self, changes: OfRun) -> None:
         folder = self.folder = Path(changes.run or "")
         if not (folder / run_folder.METRICS).is_file():
             if (folder / run_folder.FLAGS).is_file():

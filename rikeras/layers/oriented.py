@@ -27,10 +27,13 @@ def fold(maps: Tensor) -> Tensor:
     """Merges rotations into channels, for operations that take images. Images pass through."""
     if len(maps.shape) == 4:
         return maps
-    batch, height, width, rotations, channels = ops.shape(maps)
-    return ops.reshape(maps, (batch, height, width, rotations * channels))
+    rotations, channels = ops.shape(maps)[3:]
+    return unfold(maps, rotations * channels)
 
 
 def unfold(maps: Tensor, *last_axes: int) -> Tensor:
     """Undoes `fold`, given (rotations, channels) or (channels,)."""
-    return ops.reshape(maps, (*ops.shape(maps)[:3], *last_axes))
+    sides = tuple(maps.shape[1:3])
+    # With a constant shape, a graph drops a reshape that the next one undoes.
+    leading = ops.shape(maps)[:3] if None in sides else (-1, *sides)
+    return ops.reshape(maps, (*leading, *last_axes))

@@ -26,20 +26,30 @@ class ResizeToSquare(keras.layers.Layer):
         require_rank(self, input_shape, 4)
 
     def call(self, inputs: Tensor) -> Tensor:
-        sides = ops.shape(inputs)[1:3]
-        step = ops.cast(ops.maximum(*sides), "float32") / self.size
-        rows, columns = (ops.cast(self._weights(side, step), inputs.dtype) for side in sides)
-        return ops.einsum("jw,niwc->nijc", columns, ops.einsum("ih,nhwc->niwc", rows, inputs))
-
-    def _weights(self, side: Any, step: Tensor) -> Tensor:
-        """`geometry.resizing`'s weights, for a side that is known only when the graph runs."""
-        old = offsets_from_centre(side)
-        centres = ops.clip(offsets_from_centre(self.size) * step, old[0], old[-1])
-        weights = ops.relu(1 - ops.abs(centres[:, None] - old) / ops.maximum(1.0, step))
-        return weights / ops.sum(weights, axis=1, keepdims=True)
+        return resize_to_frame(inputs, self.size, self.size)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (input_shape[0], self.size, self.size, input_shape[3])
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"size": self.size}
+
+
+def resize_to_frame(images: Tensor, height: int, width: int) -> Tensor:
+    """`geometry.resizing.resize` of a batch, whose sides may be known only when the graph runs."""
+    rows, columns = (ops.cast(side, "float32") for side in ops.shape(images)[1:3])
+    step = ops.maximum(rows / height, columns / width)
+    for new in (height, width):
+        batch, old, other, channels = ops.shape(images)
+        weights = ops.cast(_weights(old, new, step), images.dtype)
+        # A plain product, because TFLite has no einsum for unknown sides.
+        images = ops.matmul(weights, ops.reshape(images, (batch, old, other * channels)))
+        images = ops.transpose(ops.reshape(images, (batch, new, other, channels)), (0, 2, 1, 3))
+    return images
+
+
+def _weights(old_side: Any, new_side: int, step: Tensor) -> Tensor:
+    old = offsets_from_centre(old_side)
+    centres = ops.clip(offsets_from_centre(new_side) * step, old[0], old[-1])
+    weights = ops.relu(1 - ops.abs(centres[:, None] - old) / ops.maximum(1.0, step))
+    return weights / ops.sum(weights, axis=1, keepdims=True)

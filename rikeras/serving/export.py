@@ -1,48 +1,145 @@
-"""Writes numbered SavedModel versions, in the layout that TensorFlow Serving polls."""
+"""Writes a classifier as the next SavedModel version, with all that a server needs inside."""
 
+import json
 import os
+import re
 import tempfile
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
-from rikeras.arguments import InputError
+from rikeras.arguments import InputError, number
+from rikeras.data.formats import ImageFormat
+from rikeras.data.images import MAX_PIXELS
+from rikeras.serving import edge, image_bytes
+from rikeras.serving.folding import folded
+from rikeras.serving.versions import publish
+from rikeras.serving.warmup import write_warmup
+
+EXTRAS, CLASS_NAMES = "assets.extra", "class_names.json"
+TFLITE, ONNX = "model.tflite", "model.onnx"
+Answer = dict[str, tf.Tensor]
 
 
 def export_model(
-    model: keras.Model, class_names: Sequence[str], export_dir: str | os.PathLike[str]
+    model: keras.Model,
+    class_names: Sequence[str],
+    export_dir: str | os.PathLike[str],
+    *,
+    white: float | ImageFormat | None = None,
+    tflite: bool = False,
+    onnx: bool = False,
+    max_pixels: int = MAX_PIXELS,
 ) -> Path:
     """Exports a classifier as the next version `export_dir/<n>`, and returns that folder.
 
     Its `serving_default` signature takes `images`, and gives `probabilities` and `label`.
+
+    Args:
+        white: The model's value for full brightness: 1 if it takes pixels from 0 to 1, 255 for
+            raw 8 bits, 4095 or 65535 for raw 16-bit files. Given that, or the `ImageFormat` that
+            it was trained on, a `serve_bytes` signature takes PNG and JPEG files.
+        tflite, onnx: Also writes model.tflite, or model.onnx, into the version.
+        max_pixels: `serve_bytes` refuses a larger file from its header.
     """
     if len(class_names) != model.output_shape[-1]:
         raise InputError(
             f"The model has {model.output_shape[-1]} classes, but class_names has "
             f"{len(class_names)}."
         )
-
-    def serve(images: tf.Tensor) -> dict[str, tf.Tensor]:
-        probabilities = model(images, training=False)
-        label = tf.gather(tf.constant(list(class_names)), tf.argmax(probabilities, axis=-1))
-        return {"probabilities": probabilities, "label": label}
-
-    archive = keras.export.ExportArchive()
-    archive.track(model)
-    images = tf.TensorSpec((None, *model.input_shape[1:]), tf.float32, name="images")
-    archive.add_endpoint("serving_default", serve, input_signature=[images])
-
+    if onnx:
+        edge.require_onnx()
+    form = white if isinstance(white, ImageFormat) else _format_for(model, white)
     folder = Path(export_dir)
     folder.mkdir(parents=True, exist_ok=True)
-    # Renamed into place, so that a server never sees half a version.
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".export-") as scratch:
+    with folded(model), tempfile.TemporaryDirectory(dir=folder, prefix=".export-") as scratch:
         draft = Path(scratch, "model")
+        images = tf.TensorSpec((None, *model.input_shape[1:]), tf.float32, name="images")
+
+        # One function for every signature, so that the folded filters are stored once.
+        @tf.function(input_signature=[images], autograph=False)
+        def classify(images: tf.Tensor) -> Answer:
+            return {"probabilities": model(images, training=False)}
+
+        _warn_of_unservable(classify)
         try:
-            archive.write_out(str(draft), verbose=False)
+            _write_saved_model(draft, model, classify, class_names, form, max_pixels)
         except tf.errors.OpError as error:
             cause = error.message.rpartition("; ")[2].partition(" [Op:")[0]
             raise OSError(f"The model could not be exported to {folder}: {cause}.") from error
-        versions = [int(path.name) for path in folder.iterdir() if path.name.isdecimal()]
-        return draft.rename(folder / str(max(versions, default=0) + 1))
+        if tflite:
+            edge.write_tflite(classify, draft / TFLITE)
+        if onnx:
+            edge.write_onnx(classify, draft / ONNX)
+        return publish(draft, folder)
+
+
+def _format_for(model: keras.Model, white: Any) -> ImageFormat:
+    shape = model.input_shape[1:]
+    if white is None:
+        return ImageFormat(shape, "float32")
+    number("white", white, low=1e-6, high=65535)
+    if len(shape) != 3 or shape[2] not in (1, 3, 4) or shape[:2].count(None) == 1:
+        raise InputError(f"white is for PNG and JPEG files, which cannot have the shape {shape}.")
+    return ImageFormat(
+        shape, "float32" if white < 255 else "uint16" if white > 255 else "uint8", white
+    )
+
+
+def _write_saved_model(
+    path: Path,
+    model: keras.Model,
+    classify: Any,
+    class_names: Sequence[str],
+    form: ImageFormat,
+    max_pixels: int,
+) -> None:
+    def labelled(answer: Answer) -> Answer:
+        best = tf.argmax(answer["probabilities"], axis=-1)
+        return answer | {"label": tf.gather(tf.constant(list(class_names)), best)}
+
+    def serve_bytes(image_bytes: tf.Tensor) -> Answer:
+        return labelled(_classify_files(image_bytes, classify, form, max_pixels))
+
+    archive = keras.export.ExportArchive()
+    archive.track(model)
+    archive.add_endpoint(
+        "serving_default", lambda images: labelled(classify(images)), list(classify.input_signature)
+    )
+    if takes_bytes := image_bytes.can_decode_to(form):
+        files = tf.TensorSpec((None,), tf.string, name="image_bytes")
+        archive.add_endpoint("serve_bytes", serve_bytes, [files])
+    archive.write_out(str(path), verbose=False)
+    (path / EXTRAS).mkdir()
+    write_warmup(path / EXTRAS, form, takes_bytes, max_pixels)
+    names = json.dumps(np.asarray(class_names).tolist(), default=bytes.decode)
+    (path / EXTRAS / CLASS_NAMES).write_text(names + "\n")
+
+
+def _classify_files(files: tf.Tensor, classify: Any, form: ImageFormat, max_pixels: int) -> Answer:
+    def decode(file: tf.Tensor) -> tf.Tensor:
+        return image_bytes.decode(file, form, max_pixels)
+
+    def by_itself(file: tf.Tensor) -> tf.Tensor:
+        return classify(decode(file)[None])["probabilities"][0]
+
+    if None in form.shape:  # Images of several sizes make no batch.
+        return {"probabilities": tf.map_fn(by_itself, files, fn_output_signature=tf.float32)}
+    return classify(tf.map_fn(decode, files, fn_output_signature=tf.float32))
+
+
+def _warn_of_unservable(function: Any) -> None:
+    graph = function.get_concrete_function().graph.as_graph_def()
+    nodes = [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
+    found = {node.op for node in nodes if re.search("PyFunc|^Xla", node.op)}
+    found |= {"XLA" for node in nodes if node.attr["_XlaMustCompile"].b}
+    if found:
+        warnings.warn(
+            f"A layer of the model needs {', '.join(sorted(found))}, which a server may lack.",
+            stacklevel=3,
+        )

@@ -1,0 +1,23 @@
+"""A finished run, as the next version for a server."""
+
+from pathlib import Path
+
+from rikeras.inference.config import ExportConfig
+from rikeras.inference.saved_run import SavedRun
+from rikeras.serving import export_model
+from rikeras.training.run_folder import require_writable
+
+
+def export(config: ExportConfig) -> Path:
+    """Returns the new version's folder."""
+    run = SavedRun(config)
+    require_writable("--export_dir", Path(config.export_dir))
+    return export_model(
+        run.model,
+        run.class_names,
+        config.export_dir,
+        white=run.format,
+        tflite=config.tflite,
+        onnx=config.onnx,
+        max_pixels=run.config.max_pixels,
+    )

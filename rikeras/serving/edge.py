@@ -1,0 +1,46 @@
+"""TFLite and ONNX files, for phones, boards and other runtimes."""
+
+import importlib.util
+import re
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from rikeras.arguments import InputError
+
+ONNX_OPSET = 17
+
+
+def write_tflite(function: Any, path: Path) -> None:
+    """Only built-in operators are allowed, so the plain interpreter runs it."""
+    module = tf.Module()
+    concrete = function.get_concrete_function()
+    module.weights = list(concrete.variables)
+    try:
+        converter = tf.lite.TFLiteConverter.from_concrete_functions([concrete], module)
+        converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
+        contents = converter.convert()
+    except Exception as error:  # The converter's error class is private.
+        lacks = sorted(set(re.findall(r"'tf\.(\w+)' op", str(error))))
+        cause = f"it has no {', '.join(lacks)}" if lacks else str(error).partition("\n")[0]
+        raise InputError(f"TFLite cannot hold this model: {cause}.") from error
+    path.write_bytes(contents)
+
+
+def require_onnx() -> None:
+    if not importlib.util.find_spec("tf2onnx"):
+        raise InputError("ONNX export needs tf2onnx: pip install 'rikeras[onnx]'.")
+
+
+def write_onnx(function: Any, path: Path) -> None:
+    """Through the converter that Keras uses, which keeps the outputs' names if called directly."""
+    import onnx
+    import tf2onnx
+
+    graph, _ = tf2onnx.convert.from_function(function, function.input_signature, opset=ONNX_OPSET)
+    try:
+        onnx.checker.check_model(graph)  # The converter only logs what it cannot convert.
+    except onnx.checker.ValidationError as error:
+        raise InputError(f"ONNX cannot hold this model: {error}") from error
+    path.write_bytes(graph.SerializeToString())

@@ -1,0 +1,102 @@
+"""`ImageFormat.read` for PNG and JPEG, in operations that a server can run."""
+
+import tensorflow as tf
+
+from rikeras.data.formats import LUMA, ImageFormat
+from rikeras.layers.resize import resize_to_frame
+
+PNG, JPEG = b"\x89PNG", b"\xff\xd8\xff"
+PNG_HEADER = 26  # Bytes. They end with the width, the height, the bit depth and the colour type.
+PNG_RGBA = 6
+WHITE, DEEP_WHITE = 255.0, 65535.0
+
+
+def can_decode_to(form: ImageFormat) -> bool:
+    return bool(form.white or form.dtype in ("uint8", "uint16")) and form.shape[2] in (1, 3, 4)
+
+
+def decode(file: tf.Tensor, form: ImageFormat, max_pixels: int) -> tf.Tensor:
+    """One file's bytes -> float32 (height, width, channels). A side of None is left as it is."""
+    is_png, is_jpeg = (tf.strings.substr(file, 0, len(mark)) == mark for mark in (PNG, JPEG))
+    file = _only_if(is_png | is_jpeg, file, "image_bytes holds neither a PNG nor a JPEG.")
+    header = tf.cast(tf.io.decode_raw(file, tf.uint8, fixed_length=PNG_HEADER), tf.float64)
+    sides = tf.cond(
+        is_png,
+        lambda: tf.reduce_sum(tf.reshape(header[16:24], (2, 4)) * [256**3, 256**2, 256, 1], 1),
+        lambda: tf.cast(tf.image.extract_jpeg_shape(file)[:2], tf.float64),
+    )
+    is_small = tf.reduce_prod(sides) <= max_pixels
+    file = _only_if(is_small, file, f"An image has more than {max_pixels:,} pixels.")
+    if form.shape[2] == 4:
+        is_rgba = is_png & (header[25] == PNG_RGBA)
+        file = _only_if(is_rgba, file, "The model takes four bands; send a PNG with all four.")
+
+    is_deep = is_png & (header[24] == 16)
+    white = tf.where(is_deep, DEEP_WHITE, WHITE)
+    image = tf.ensure_shape(
+        tf.cond(is_png, lambda: _png(file, header[24]), lambda: _jpeg(file)), [None, None, 4]
+    )
+    if form.shape[2] != 4:
+        opacity = image[..., 3:] / white
+        image = tf.round(image[..., :3] * opacity + white * (1 - opacity))
+    factor = _depth_factor(image, is_deep, form)
+    if None not in form.shape:
+        image = resize_to_frame(_laid_as(image, *form.shape[:2])[None], *form.shape[:2])[0]
+    if form.shape[2] == 1:
+        is_grey = tf.reduce_all(image == image[..., :1])
+        image = tf.where(is_grey, image[..., :1], tf.reduce_sum(image * LUMA, -1, keepdims=True))
+    return tf.ensure_shape(image * factor, form.shape)
+
+
+def _png(file: tf.Tensor, bits: tf.Tensor) -> tf.Tensor:
+    image = tf.cast(tf.io.decode_png(file, 4, tf.uint16), tf.float32)
+    image /= tf.where(bits == 16, 1.0, DEEP_WHITE / WHITE)
+    # Below 8 bits, TensorFlow fills a missing alpha with the largest value of that many bits.
+    is_filled = (bits < 8) & tf.reduce_all(
+        image[..., 3] == tf.round(2 ** tf.cast(bits, "float32") - 1)
+    )
+    return tf.where(is_filled & [False, False, False, True], WHITE, image)
+
+
+def _jpeg(file: tf.Tensor) -> tf.Tensor:
+    image = tf.cast(tf.io.decode_jpeg(file, 3, dct_method="INTEGER_ACCURATE"), tf.float32)
+    return tf.pad(image, [(0, 0), (0, 0), (0, 1)], constant_values=WHITE)
+
+
+def _depth_factor(image: tf.Tensor, is_deep: tf.Tensor, form: ImageFormat) -> tf.Tensor:
+    is_same = tf.where(is_deep, form.dtype == "uint16", form.dtype == "uint8")
+    shows_white = ~is_deep | (tf.reduce_max(image) > DEEP_WHITE / 4)  # It may hold only 12 bits.
+    factor = tf.where(is_same, 1.0, (form.white or 0) / tf.where(is_deep, DEEP_WHITE, WHITE))
+    bits = 16 if form.dtype == "uint16" else 8
+    return _only_if(
+        is_same | (shows_white & bool(form.white)),
+        factor,
+        f"An image is not of the model's depth, and which value is white is unclear; send {bits} "
+        "bits a channel.",
+    )
+
+
+def _laid_as(image: tf.Tensor, height: int, width: int) -> tf.Tensor:
+    """Turns an image to lie as an oblong frame does."""
+    if height == width:
+        return image
+    rows, columns = tf.unstack(tf.shape(image)[:2])
+    turns = tf.where((rows - columns) * (height - width) < 0, 1, 0)
+    return tf.cond(
+        rows == columns, lambda: _least_turn(image), lambda: tf.image.rot90(image, turns)
+    )
+
+
+def _least_turn(square: tf.Tensor) -> tf.Tensor:
+    """The quarter turn whose little-endian bytes sort first, so that all four choose alike."""
+    least = square
+    for turn in (tf.image.rot90(square, count) for count in (1, 2, 3)):
+        new, old = (tf.reshape(x % 256 * 256 + x // 256, [-1]) for x in (turn, least))
+        first = tf.reduce_min(tf.where(new != old, tf.range(tf.size(new)), tf.size(new) - 1))
+        least = tf.where(new[first] < old[first], turn, least)
+    return least
+
+
+def _only_if(condition: tf.Tensor, value: tf.Tensor, complaint: str) -> tf.Tensor:
+    with tf.control_dependencies([tf.debugging.Assert(condition, [complaint])]):
+        return tf.identity(value)

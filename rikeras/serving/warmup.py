@@ -1,0 +1,36 @@
+"""Requests that TensorFlow Serving runs before it takes real ones, so that the first is quick."""
+
+import math
+from pathlib import Path
+
+import tensorflow as tf
+from google.protobuf.wrappers_pb2 import BytesValue
+
+from rikeras.data.formats import ImageFormat
+
+FILE = "tf_serving_warmup_requests"
+ANY_SIDE = 224
+
+
+def write_warmup(folder: Path, form: ImageFormat, takes_bytes: bool, max_pixels: int) -> None:
+    """One black image for each signature."""
+    image = tf.zeros([side or ANY_SIDE for side in form.shape])
+    with tf.io.TFRecordWriter(str(folder / FILE)) as writer:
+        writer.write(_prediction_log("serving_default", "images", image[None]))
+        if takes_bytes:
+            image = image[: math.isqrt(max_pixels), : math.isqrt(max_pixels)]  # Or it is refused.
+            png = tf.io.encode_png(tf.cast(image, "uint16" if form.dtype == "uint16" else "uint8"))
+            writer.write(_prediction_log("serve_bytes", "image_bytes", png[None]))
+
+
+def _prediction_log(signature: str, name: str, batch: tf.Tensor) -> bytes:
+    """Written by its fields' numbers, because Serving's own package would bring gRPC stubs too."""
+    tensor = tf.make_tensor_proto(batch.numpy(), batch.dtype).SerializeToString()
+    model_spec, inputs = _field(3, signature.encode()), _field(1, name.encode()) + _field(2, tensor)
+    request = _field(1, model_spec) + _field(2, inputs)
+    return _field(6, _field(1, request))  # PredictionLog.predict_log.request
+
+
+def _field(number: int, contents: bytes) -> bytes:
+    """A `BytesValue` is just such a field, with the number 1 in its first byte."""
+    return bytes([number << 3 | 2]) + BytesValue(value=contents).SerializeToString()[1:]
