@@ -6,6 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from rikeras import replicas
 from rikeras.arguments import Tensor, number
 
 
@@ -59,3 +60,11 @@ class Momentum(keras.optimizers.Optimizer):
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"momentum": self.momentum}
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+class SharedLossScale(keras.optimizers.LossScaleOptimizer):
+    """Skips a step on every replica if one overflows. In Keras's own, each decides for itself."""
+
+    def check_finite(self, grads: list[Tensor]) -> Tensor:
+        return replicas.on_all(super().check_finite(grads))

@@ -43,12 +43,15 @@ class Augmentation:
         number("stretch", self.stretch, high=1)
         number("warp", self.warp, high=1)
 
-    def __call__(self, images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-        """Resamples each image of a float batch once; corners come from the nearest edge."""
+    def __call__(self, images: tf.Tensor, seed: tf.Tensor, first: int = 0) -> tf.Tensor:
+        """Resamples each image of a float batch once; corners come from the nearest edge.
+
+        The images are changed as they would be from row `first` of a larger batch.
+        """
         if self == Augmentation():
             return images
         count, size = tf.shape(images)[0], tf.shape(images)[1:3]
-        draws = tf.random.stateless_uniform([count, 8 + 2 * WARP_KNOTS**2], seed)
+        draws = tf.random.stateless_uniform([first + count, 8 + 2 * WARP_KNOTS**2], seed)[first:]
         half, turn, mirror, direction = tf.unstack(draws[:, :4], axis=1)
         shifts, stretches = tf.split(2 * draws[:, 4:8] - 1, 2, axis=1)
 

@@ -20,11 +20,15 @@ def training_batches(
     first_step: int = 0,
     paired: bool = False,
     class_weights: np.ndarray | None = None,
+    worker: int = 0,
+    workers: int = 1,
 ) -> tf.data.Dataset:
     """Endless full batches, reshuffled for each pass; if `paired`, with classmates side by side.
 
-    With `class_weights`, a batch's third element is each image's weight.
+    With `class_weights`, a batch's third element is each image's weight. Of several `workers`, each
+    reads and augments only its own run of each batch's rows.
     """
+    first, last = (batch_size * number // workers for number in (worker, worker + 1))
     # A mean image must not be turned or shifted with the picture.
     is_mean_image = np.ndim(getattr(scaling, "offset", 0)) == 3
     before, after = (tf.identity, scaling) if is_mean_image else (scaling, tf.identity)
@@ -45,9 +49,9 @@ def training_batches(
         return tf.data.Dataset.from_tensor_slices(order)
 
     def load(step: tf.Tensor, rows: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        images, labels = fetch(rows)
+        images, labels = fetch(rows[first:last])
         weights = [] if class_weights is None else [tf.gather(class_weights, labels)]
-        return after(augmentation(images, seed_for(1, step))), labels, *weights
+        return after(augmentation(images, seed_for(1, step), first)), labels, *weights
 
     rows = tf.data.Dataset.counter().flat_map(one_pass).batch(batch_size, drop_remainder=True)
     return rows.enumerate().skip(first_step).map(load).prefetch(2)

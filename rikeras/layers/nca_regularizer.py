@@ -5,6 +5,7 @@ from typing import Any
 
 import keras
 
+from rikeras import replicas
 from rikeras.arguments import InputError, Shape, Tensor, number
 from rikeras.losses import has_partner, nca_penalty
 
@@ -13,8 +14,8 @@ from rikeras.losses import has_partner, nca_penalty
 class NCARegularizer(keras.layers.Layer):
     """Adds a loss that draws each class together; the embeddings pass unchanged.
 
-    Call it on `[embeddings, labels]`, of shapes (batch, features) and (batch,). `fit` then logs
-    `paired`, the share of images with a classmate in their batch: the others teach nothing.
+    Call it on `[embeddings, labels]`, of shapes (batch, features) and (batch,). Except on JAX,
+    `fit` logs `paired`, the share of images with a classmate in their batch. Others teach nothing.
 
     Args:
         weight: Multiplies the loss, `-nca_objective / batch`.
@@ -28,6 +29,11 @@ class NCARegularizer(keras.layers.Layer):
         self.log = log
         self._paired = keras.metrics.Mean(name="paired")
 
+    @property
+    def metrics(self) -> list[keras.Metric]:
+        """On JAX, a layer cannot update a metric."""
+        return [] if keras.backend.backend() == "jax" else [self._paired]
+
     def build(self, input_shape: Any) -> None:
         shapes: Any = input_shape if isinstance(input_shape[0], list | tuple) else ()
         if len(shapes) != 2 or len(shapes[0]) != 2 or tuple(shapes[1][1:]) not in ((), (1,)):
@@ -37,10 +43,11 @@ class NCARegularizer(keras.layers.Layer):
             )
 
     def call(self, inputs: Sequence[Tensor]) -> Tensor:
-        embeddings, labels = inputs
+        embeddings, labels = map(replicas.gather, inputs)
         self.add_loss(self.weight * nca_penalty(embeddings, labels, self.log))
-        self._paired.update_state(has_partner(labels))
-        return embeddings
+        for paired in self.metrics:
+            paired.update_state(has_partner(labels))
+        return inputs[0]
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
         return input_shape[0]

@@ -4,6 +4,7 @@ from typing import Any
 
 import keras
 
+from rikeras import replicas
 from rikeras.arguments import Shape, Tensor, number
 from rikeras.layers.oriented import require_rank
 from rikeras.losses import rif_penalty
@@ -30,7 +31,7 @@ class RIFRegularizer(keras.layers.Layer):
         require_rank(self, input_shape, 3)
 
     def call(self, inputs: Tensor) -> Tensor:
-        self.add_loss(self.weight * rif_penalty(inputs, self.normalize))
+        self.add_loss(self.weight * rif_penalty(replicas.gather(inputs), self.normalize))
         return inputs
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:

@@ -5,8 +5,10 @@ from typing import Any
 
 import keras
 
+from rikeras import replicas
 from rikeras.arguments import InputError, whole_number
 from rikeras.losses import SmoothedCrossentropy
+from rikeras.optimizers import SharedLossScale
 
 
 def image_input(
@@ -42,6 +44,10 @@ def compile_classifier(
     loss = "sparse_categorical_crossentropy"
     if label_smoothing:
         loss = SmoothedCrossentropy(label_smoothing=label_smoothing)
+    if replicas.in_scope():
+        replicas.synchronize(model)
+        if model.dtype_policy.name == "mixed_float16":
+            optimizer = SharedLossScale(keras.optimizers.get(optimizer))
     model.compile(optimizer, loss, metrics=["accuracy"])
     return model
 

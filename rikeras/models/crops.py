@@ -6,6 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from rikeras import replicas
 from rikeras.arguments import InputError, Tensor
 from rikeras.models.common import image_input
 from rikeras.models.wrapping import OnViews, image_shape, in_place_of
@@ -30,14 +31,17 @@ class OnTenCrops(OnViews):
         crops += [ops.flip(crop, axis=2) for crop in crops]
         if training:
             count = ops.shape(inputs)[0]
-            chosen = keras.random.randint((count,), 0, CROPS, seed=self._seed)
+            chosen = replicas.random_integers(count, 0, CROPS, self._seed)
             rows = chosen * count + ops.arange(count, dtype=chosen.dtype)
             return self.layer(ops.take(ops.concatenate(crops), rows, axis=0), training=True)
         if not self.vote:
             return self.layer(crops[0], training=False)
         outputs = self.layer(ops.concatenate(crops), training=False)
         probabilities = ops.stack(ops.split(outputs, CROPS))
-        votes = ops.sum(ops.one_hot(ops.argmax(probabilities, -1), outputs.shape[-1]), axis=0)
+        _, best = ops.top_k(
+            probabilities, 1
+        )  # Keras's `argmax` uses an operator that TFLite lacks.
+        votes = ops.sum(ops.cast(ops.equal(best, ops.arange(outputs.shape[-1])), "float32"), axis=0)
         # The mean probability is worth one vote at most, so it only settles ties.
         return (votes + ops.mean(probabilities, axis=0)) / (CROPS + 1)
 

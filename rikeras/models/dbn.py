@@ -9,6 +9,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from rikeras import replicas
 from rikeras.arguments import InputError, Tensor, one_of, whole_number
 from rikeras.layers import ConvRBMLayer, RBMLayer
 from rikeras.layers.base_rbm import BaseRBM
@@ -86,8 +87,11 @@ class DBN(keras.Sequential):
 
     def _renew_optimizer(self, config: dict[str, Any]) -> None:
         if len(self.rbms) > 1:
-            optimizer = type(self.optimizer).from_config(dict(config))
-            self.compile(optimizer, run_eagerly=self.run_eagerly, jit_compile=self.jit_compile)
+            strategy: Any = getattr(self, "distribute_strategy", None)
+            is_shared = strategy and strategy.num_replicas_in_sync > 1
+            with strategy.scope() if is_shared else contextlib.nullcontext():
+                optimizer = type(self.optimizer).from_config(dict(config))
+                self.compile(optimizer, run_eagerly=self.run_eagerly, jit_compile=self.jit_compile)
 
     def get_config(self) -> dict[str, Any]:
         self._set_resting(trainable=True)  # Or a checkpoint would reload with them frozen.
@@ -145,7 +149,7 @@ class DBN(keras.Sequential):
         rbm = self.rbms[-1 if self._depth is None else self._depth]
         visible = ops.cast(self.visible_of(rbm, x), rbm.variable_dtype)
         self._error.update_state(ops.mean(ops.square(rbm.reconstruct(visible) - visible)))
-        return rbm.contrastive_loss(visible, sample_weight, training)
+        return rbm.contrastive_loss(visible, sample_weight, training) / replicas.count()
 
     def reconstruct(self, inputs: Any) -> np.ndarray:
         """Up through every RBM and down again, by means."""

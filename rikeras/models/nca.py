@@ -11,6 +11,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from rikeras import replicas
 from rikeras.arguments import InputError, Tensor, number, one_of, whole_number
 from rikeras.layers.neighbours import check_labels
 from rikeras.losses import has_partner, nca_penalty, nca_votes, rif_penalty
@@ -148,18 +149,23 @@ class NCAModel(keras.Model):
         """Makes these the images that vote; past `bank_size`, a sample balanced by class."""
         images, labels = choose_bank((images, labels), self.settings.bank_size)
         batches = np.split(images, range(BATCH_SIZE, len(images), BATCH_SIZE))
-        embeddings = np.concatenate([self._encoder.predict_on_batch(rows) for rows in batches])
-        self.layers[-1].store(embeddings, labels)
+        # Not `predict_on_batch`, which gives one copy for each replica of a strategy.
+        embeddings = [ops.convert_to_numpy(self._encoder(rows, training=False)) for rows in batches]
+        self.layers[-1].store(np.concatenate(embeddings), labels)
 
     def train_step(self, data: Any) -> dict[str, Tensor]:
         import tensorflow as tf
 
         images, labels, weights = keras.utils.unpack_x_y_sample_weight(data)
         log = self.settings.objective == "log"
+        all_labels, all_weights = replicas.gather(labels), replicas.gather(weights)
         with tf.GradientTape() as tape:
-            views, loss = self._views(images, weights)
-            nca = sum(nca_penalty(view, labels, log, weights) for view in views) / len(views)
-            loss += nca + sum(self.losses)
+            views, loss = self._views(images, all_weights)
+            all_views = [replicas.gather(view) for view in views]
+            nca = sum(nca_penalty(v, all_labels, log, all_weights) for v in all_views) / len(views)
+            loss = (
+                loss + (nca + sum(self.losses))
+            ) / replicas.count()  # Their gradients are summed.
             for view in views if self.settings.cross_entropy else ():
                 error = self._compile_loss(labels, self._head(view), weights)
                 loss += self.settings.cross_entropy * error / len(views)
@@ -168,13 +174,13 @@ class NCAModel(keras.Model):
             tape.gradient(scaled_loss, self.trainable_weights), self.trainable_weights
         )
         count = ops.shape(labels)[0]
-        self._loss_tracker.update_state(loss, sample_weight=count)
+        self._loss_tracker.update_state(loss * replicas.count(), sample_weight=count)
         self._nca_loss.update_state(nca, sample_weight=count)
-        self._paired.update_state(has_partner(labels))
-        votes = nca_votes(views[0], labels, self.layers[-1].num_classes)
-        return self.compute_metrics(images, labels, votes, weights)
+        self._paired.update_state(has_partner(all_labels))
+        votes = nca_votes(all_views[0], all_labels, self.layers[-1].num_classes)
+        return self.compute_metrics(images, all_labels, votes, all_weights)
 
-    def _views(self, images: Tensor, weights: Tensor) -> tuple[list[Tensor], Tensor]:
+    def _views(self, images: Tensor, all_weights: Tensor) -> tuple[list[Tensor], Tensor]:
         """The batch's embeddings, once for each path, and RIF's weighted objective."""
         if not self.settings.rif:
             return [self._encoder(images, training=True)], 0.0
@@ -183,16 +189,17 @@ class NCAModel(keras.Model):
         count = ops.shape(images)[0]
         if self.turns_filters:
             maps = [self._stem(images), self._turned.at_random(images, self._seed)]
-            features, embeddings = self._rest(ops.concatenate(maps), training=True)
+            features, embeddings = self._rest(_interleave(*maps), training=True)
         else:
-            eighths = keras.random.randint((count,), 1, 8, seed=self._seed)
-            both = ops.concatenate([images, turn_images(images, 45 * eighths)])
+            eighths = replicas.random_integers(count, 1, 8, self._seed)
+            both = _interleave(images, turn_images(images, 45 * eighths))
             features = embeddings = self._encoder(both, training=True)
-        penalty = rif_penalty(ops.stack(ops.split(features, 2), axis=1), True, weights)
+        pairs = replicas.gather(ops.reshape(features, (-1, 2, features.shape[-1])))
+        penalty = rif_penalty(pairs, True, all_weights)
         # Each view takes an image from one path and its classmate from the other. With both of an
         # image's paths in one view, NCA would be content to find it next to itself.
-        upright, turned = ops.split(embeddings, 2)
-        even = ops.equal(ops.arange(count) % 2, 0)[:, None]
+        upright, turned = embeddings[::2], embeddings[1::2]
+        even = ops.equal((ops.arange(count) + count * replicas.index()) % 2, 0)[:, None]
         views = [ops.where(even, upright, turned), ops.where(even, turned, upright)]
         return views, self.settings.rif * penalty
 
@@ -214,6 +221,11 @@ class NCAModel(keras.Model):
         return cls(
             network.input, network.output, settings, config["turns_filters"], name=network.name
         )
+
+
+def _interleave(upright: Tensor, turned: Tensor) -> Tensor:
+    """An image's paths lie side by side, so dropout's draws follow it to any replica."""
+    return ops.reshape(ops.stack([upright, turned], axis=1), (-1, *ops.shape(upright)[1:]))
 
 
 class _DraftBank(keras.callbacks.Callback):

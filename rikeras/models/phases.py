@@ -27,9 +27,10 @@ class PhaseClock(keras.callbacks.Callback):
         super().__init__()
         self._share = share
         self._batches_done = 0
-        # Variables, so that one traced step serves epochs of any length.
+        # Variables, so that one traced step serves epochs of any length. TensorFlow would keep
+        # int32 ones off the GPU.
         self._step, self._length, self._phase2_start = (
-            keras.Variable(0, dtype="int32", trainable=False) for _ in range(3)
+            keras.Variable(0, dtype="int", trainable=False) for _ in range(3)
         )
         self._restart(THESIS_EPOCH)
 
@@ -48,7 +49,7 @@ class PhaseClock(keras.callbacks.Callback):
         self._batches_done = batch + 1
 
     def on_train_end(self, logs: Any = None) -> None:
-        if self._share and not int(self.model.phase2_optimizer.iterations):
+        if self._share and not self.model.phase2_optimizer.iterations.numpy():
             warnings.warn(
                 "Training ended before RIF's phase 2 began. Give fit steps_per_epoch if the "
                 "data's length is unknown, or use procedure='II'.",

@@ -3,17 +3,20 @@
 import dataclasses
 import inspect
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import keras
 from keras import ops
 
+from rikeras import replicas
 from rikeras.arguments import Tensor, number, one_of, whole_number
 from rikeras.losses import rif_penalty
 from rikeras.models.baseline import baseline_graph
 from rikeras.models.common import compile_classifier
 from rikeras.models.phases import PhaseClock
 from rikeras.models.turned_path import TurnedPath
+from rikeras.optimizers import SharedLossScale
 from rikeras.turning import turn_images
 
 OBJECTIVES = ("aligned", "literal", "none")
@@ -75,7 +78,19 @@ class RIFModel(keras.Model):
         self._rif_loss = keras.metrics.Mean(name="rif_loss")
         # Built now, or loading would not restore its state.
         self.phase2_optimizer = keras.optimizers.Adam(float(settings.phase2_learning_rate))
-        self.phase2_optimizer.build([w for layer in self._span("nca1") for w in layer.weights])
+        head = [w for layer in self._span("nca1") for w in layer.weights]
+        self.phase2_optimizer.build(head)
+        # Out of Keras's sight, so that a .keras file holds the same variables in any precision.
+        self._unsaved = SimpleNamespace(loss_scale=None)
+        if self.get_layer("nca1").compute_dtype == "float16":
+            self._unsaved.loss_scale = SharedLossScale(self.phase2_optimizer)
+            self._unsaved.loss_scale.build(head)
+
+    def scaled_phase2_optimizer(self) -> keras.Optimizer:
+        """`phase2_optimizer`; in float16, within a loss scale of its own."""
+        scaled = self._unsaved.loss_scale
+        is_ours = scaled and scaled.inner_optimizer is self.phase2_optimizer
+        return scaled if is_ours else self.phase2_optimizer
 
     def fit(self, *args: Any, **kwargs: Any) -> keras.callbacks.History:
         """`keras.Model.fit`, which also tells Procedure I how long an epoch is."""
@@ -99,8 +114,8 @@ class RIFModel(keras.Model):
             self._phase2(images, labels, weights)
         else:
             phase1, phase2 = self._clock.tick()
-            ops.cond(phase1, lambda: self._phase1(images, labels, weights), lambda: None)
-            ops.cond(phase2, lambda: self._phase2(images, labels, weights), lambda: None)
+            replicas.when(phase1, self._phase1, images, labels, weights)
+            replicas.when(phase2, self._phase2, images, labels, weights)
         return self.get_metrics_result()
 
     def test_step(self, data: Any) -> dict[str, Tensor]:
@@ -120,15 +135,16 @@ class RIFModel(keras.Model):
             aligned = self.settings.objective == "aligned"
             paths = [self._apply(flow, "nca1") for flow in (flows if aligned else flows[:1])]
             loss = self.compute_loss(images, labels, paths[0], weights)
-            penalty = rif_penalty(ops.stack(flows, axis=1), aligned, weights)
-            loss += self.settings.weight * penalty
+            pairs = replicas.gather(ops.stack(flows, axis=1))
+            penalty = rif_penalty(pairs, aligned, replicas.gather(weights))
+            loss += self.settings.weight * penalty / replicas.count()  # Their gradients are summed.
             if aligned:
                 loss += self.compute_loss(images, labels, paths[1], weights)
             scaled_loss = self.optimizer.scale_loss(loss)
         self.optimizer.apply(
             tape.gradient(scaled_loss, self.trainable_weights), self.trainable_weights
         )
-        count = ops.shape(images)[0]
+        loss, count = loss * replicas.count(), ops.shape(images)[0]
         self._loss_tracker.update_state(loss, sample_weight=count)
         self._phase1_loss.update_state(loss, sample_weight=count)
         self._rif_loss.update_state(penalty, sample_weight=count)
@@ -138,16 +154,20 @@ class RIFModel(keras.Model):
         import tensorflow as tf
 
         count = ops.shape(images)[0]
-        orientations = keras.random.randint((count,), 0, self.settings.rotations, seed=self._seed)
+        orientations = replicas.random_integers(count, 0, self.settings.rotations, self._seed)
         turned = turn_images(
             images, ops.cast(orientations, "float32") * (360 / self.settings.rotations)
         )
-        features = self._apply(turned, "conv1", "fc2")
+        features, optimizer = self._apply(turned, "conv1", "fc2"), self.scaled_phase2_optimizer()
         with tf.GradientTape() as tape:
-            loss = self.compute_loss(turned, labels, self._apply(features, "nca1"), weights)
+            probabilities = self._apply(features, "nca1")
+            loss = self.compute_loss(turned, labels, probabilities, weights)
+            scaled_loss = optimizer.scale_loss(loss)
         if head := [w for layer in self._span("nca1") for w in layer.trainable_weights]:
-            self.phase2_optimizer.apply(tape.gradient(loss, head), head)
-        self._phase2_loss.update_state(loss, sample_weight=count)
+            optimizer.apply(tape.gradient(scaled_loss, head), head)
+        self._phase2_loss.update_state(loss * replicas.count(), sample_weight=count)
+        if self._compile_metrics and not self._compile_metrics.built:  # Phase 1 may never run.
+            self._compile_metrics.build(labels, probabilities)
 
     def turned_maps(self, images: Tensor, orientation: Any) -> Tensor:
         """The last convolution's map with every filter turned; if aligned, turned back."""

@@ -1,10 +1,14 @@
 """RIF's second path through the baseline's convolutions, with every filter turned."""
 
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
+from rikeras import replicas
 from rikeras.arguments import Tensor
 from rikeras.geometry.filters import filter_bases
 from rikeras.models.baseline import CONV_SIZE
@@ -25,29 +29,46 @@ class TurnedPath:
 
         Parts of the batch get different angles: one angle for all makes the steps noisy.
         """
-        orientations = keras.random.shuffle(ops.arange(1, self._rotations), seed=seed)
+        shuffled = keras.random.shuffle(ops.arange(1, self._rotations), seed=seed)
+        orientations = ops.take(shuffled, np.arange(BATCH_PARTS) % (self._rotations - 1))
         count = ops.shape(images)[0]
-        # Repeats make the parts equal, and never empty, which oneDNN's convolution rejects.
-        rows = ops.arange(count + -count % BATCH_PARTS, dtype="int32") % count
-        maps = [
-            self.at(part, orientations[number % (self._rotations - 1)])
-            for number, part in enumerate(ops.split(ops.take(images, rows, axis=0), BATCH_PARTS))
+        size, first = -(-count * replicas.count() // BATCH_PARTS), count * replicas.index()
+        edges = ops.unstack(ops.clip(ops.arange(BATCH_PARTS + 1) * size - first, 0, count))
+        # An empty part reads one spare image, because oneDNN's convolution rejects none at all.
+        images = ops.pad(images, [(0, 1), (0, 0), (0, 0), (0, 0)])
+        parts = [
+            self._convolve(images[start : ops.maximum(stop, start + 1)], kernels)[: stop - start]
+            for (start, stop), kernels in zip(
+                itertools.pairwise(edges), self._kernels(orientations), strict=True
+            )
         ]
-        return ops.concatenate(maps)[:count]
+        part_of_row = (first + ops.arange(count, dtype="int32")) // size
+        return self._turn_back(ops.concatenate(parts), ops.take(orientations, part_of_row))
 
     def at(self, images: Tensor, orientation: Any) -> Tensor:
-        basis = ops.take(self._bases, orientation, axis=0)
+        (kernels,) = self._kernels(ops.reshape(ops.convert_to_tensor(orientation), (1,)))
+        return self._turn_back(self._convolve(images, kernels), orientation)
 
-        def convolve(name: str, maps: Tensor) -> Tensor:
+    def _kernels(self, orientations: Tensor) -> Iterator[tuple[Tensor, ...]]:
+        """For each orientation, the two layers' kernels."""
+        bases, kernels = ops.take(self._bases, orientations, axis=0), []
+        for layer in map(self._model.get_layer, ("conv1", "conv2")):
+            flat = ops.reshape(layer.kernel, (-1, *layer.kernel.shape[2:]))
+            turned = ops.cast(ops.tensordot(bases, flat, 1), layer.compute_dtype)
+            kernels.append(ops.unstack(turned))
+        return zip(*kernels, strict=True)
+
+    def _convolve(self, images: Tensor, kernels: tuple[Tensor, ...]) -> Tensor:
+        def convolve(name: str, maps: Tensor, kernel: Tensor) -> Tensor:
             layer = self._model.get_layer(name)
-            kernel = ops.tensordot(
-                basis, ops.reshape(layer.kernel, (-1, *layer.kernel.shape[2:])), 1
-            )
-            maps = layer.convolution_op(*(ops.cast(x, layer.compute_dtype) for x in (maps, kernel)))
+            maps = layer.convolution_op(ops.cast(maps, layer.compute_dtype), kernel)
             return layer.activation(maps + ops.cast(layer.bias, maps.dtype))
 
-        maps = convolve("conv2", self._model.get_layer("pool1")(convolve("conv1", images)))
+        pooled = self._model.get_layer("pool1")(convolve("conv1", images, kernels[0]))
+        return convolve("conv2", pooled, kernels[1])
+
+    def _turn_back(self, maps: Tensor, orientations: Any) -> Tensor:
         if not self._aligned:
             return maps
         # Before the last pooling, where the finer grid loses less to interpolation.
-        return turn_images(maps, ops.cast(orientation, "float32") * (-360 / self._rotations))
+        return turn_images(maps, ops.cast(orientations, "float32") * (-360 / self._rotations))

@@ -7,6 +7,7 @@ from typing import Any
 from rikeras.arguments import InputError
 from rikeras.data.scaling import with_scaling
 from rikeras.data.splits import Splits
+from rikeras.distribution import join_cluster
 from rikeras.progress import say
 from rikeras.training.checkpoint import Checkpoint
 from rikeras.training.choices import as_flags
@@ -24,7 +25,9 @@ def check_candidates(splits: Splits, config: TrainConfig) -> None:
         build_model(dataclasses.replace(config, **settings), splits)
 
 
-def choose(folder: Path, splits: Splits, config: TrainConfig) -> tuple[TrainConfig, list[Any]]:
+def choose(
+    folder: Path | None, splits: Splits, config: TrainConfig
+) -> tuple[TrainConfig, list[Any]]:
     """The best config, and each candidate's `settings`, `val_score` and whether it was `chosen`."""
     results: list[dict[str, Any]] = []
     for number, settings in enumerate(config.candidates, 1):
@@ -32,7 +35,8 @@ def choose(folder: Path, splits: Splits, config: TrainConfig) -> tuple[TrainConf
         # No validation will be left to pick the retrained model's epoch with.
         candidate = dataclasses.replace(config, keep_best=False, **settings)
         model, scaling = build_model(candidate, splits), build_scaling(candidate, splits)
-        checkpoint = Checkpoint(folder / CHOICE_CHECKPOINT.format(number), model, splits)
+        name = CHOICE_CHECKPOINT.format(number)
+        checkpoint = Checkpoint(folder / name, model, splits) if folder else None
         try:
             fit_model(model, scaling, splits, candidate, (), checkpoint)
             on_pixels = with_scaling(for_prediction(model, candidate), scaling)
@@ -40,6 +44,7 @@ def choose(folder: Path, splits: Splits, config: TrainConfig) -> tuple[TrainConf
         except Diverged:
             score = None
         results.append({"settings": settings, "val_score": score, "chosen": False})
+    results = join_cluster(config.mirrored).from_chief(results)  # Machines may round differently.
     if not (finished := [each for each in results if each["val_score"] is not None]):
         raise Diverged("The loss diverged for every candidate; lower --learning_rate.")
     best = max(finished, key=lambda each: each["val_score"])

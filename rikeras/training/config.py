@@ -14,6 +14,7 @@ from rikeras.layers.base_rbm import VISIBLE_UNITS
 from rikeras.models import cheng, encoders, nca
 from rikeras.models.invariant import WIDTHS
 from rikeras.models.nca_data import check_batch_size
+from rikeras.models.precision import PRECISIONS
 from rikeras.models.rif import METHODS, OBJECTIVES, PROCEDURES, RIFSettings
 from rikeras.training.choices import as_flags, candidates
 from rikeras.training.options import check_options, choice, one_line, option, value_type
@@ -184,6 +185,9 @@ class TrainConfig:
         96, "Smaller images are enlarged to this side.", partial(whole_number, minimum=0)
     )
 
+    precision: str = choice("float32", "For training; the model is saved in float32.", PRECISIONS)
+    mirrored: bool = option(False, "Share each batch among all of this machine's GPUs.")
+
     def __post_init__(self) -> None:
         check_options(self)
         for field in dataclasses.fields(self):
@@ -263,10 +267,10 @@ class TrainConfig:
         return cls(**values)
 
     def as_flagfile(self) -> str:
-        """Flags that repeat the run. Its destinations are left out, so a repeat keeps clear."""
+        """Flags that repeat the run. Its destinations and devices are left out."""
         return "".join(
             f"--{name}={str(value).lower() if isinstance(value, bool) else value}\n"
             for name, value in dataclasses.asdict(self).items()
             if value is not None and self.reads(name)
-            if name not in ("output_dir", "export_dir", "tensorboard")
+            if name not in ("output_dir", "export_dir", "tensorboard", "mirrored")
         )

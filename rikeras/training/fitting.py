@@ -15,10 +15,13 @@ from rikeras.data.batches import ordered_batches, training_batches
 from rikeras.data.parts import Part
 from rikeras.data.scaling import with_scaling
 from rikeras.data.splits import Splits
+from rikeras.distribution import join_cluster
 from rikeras.evaluation.angles import BATCH_SIZE, is_correct, random_eighths
 from rikeras.models import recompute_batch_norm
+from rikeras.models.nca_data import choose_bank
+from rikeras.models.precision import to_float32
 from rikeras.sampling import balanced_rows
-from rikeras.training.checkpoint import Checkpoint, History
+from rikeras.training.checkpoint import Checkpoint, History, training_state
 from rikeras.training.config import TrainConfig
 from rikeras.training.recipes import steps_per_epoch
 from rikeras.training.run_folder import Diverged
@@ -86,8 +89,13 @@ def fit_model(
 ) -> History:
     """Trains, with progress on standard error, and returns each epoch's figures."""
     assert config.batch_size
+    cluster, steps = join_cluster(config.mirrored), steps_per_epoch(config, splits)
+    with cluster.scope():  # Or the first step would create variables, and be traced twice.
+        batch = np.zeros((1, *splits.train.images.shape[1:]), "float32"), splits.train.labels[:1]
+        model._symbolic_build(data_batch=batch)
     validation, log = splits.validation, EpochLog(checkpoint)
-    done, steps = len(log.history), steps_per_epoch(config, splits)
+    done = cluster.from_chief(len(log.history))  # Only the chief has resumed, or pretrained.
+    cluster.copy_from_chief(training_state(model))
     on_pixels, is_nca = with_scaling(model, scaling), config.model == "nca"
 
     def score_turned(epoch: int, logs: dict[str, float]) -> None:
@@ -97,7 +105,7 @@ def fit_model(
             if config.keep_best:
                 logs["val_score"] = score
 
-    with contextlib.redirect_stdout(sys.stderr):
+    with contextlib.redirect_stdout(sys.stderr), cluster.fitting(model):
         if done:
             print(f"Resuming after epoch {done}")
         model.fit(
@@ -110,6 +118,8 @@ def fit_model(
                 done * steps,
                 paired=is_nca,
                 class_weights=class_weights(splits.train.labels) if config.class_weights else None,
+                worker=cluster.worker,
+                workers=cluster.workers,
             ),
             epochs=config.epochs,
             initial_epoch=done,
@@ -127,6 +137,11 @@ def fit_model(
             verbose=1 if sys.stderr.isatty() else 2,
             **{"bank": bank_batches(splits.train, scaling, config)} if is_nca else {},
         )
+    if config.precision != "float32":
+        to_float32(model)
+        if is_nca:
+            batches = bank_batches(splits.train, scaling, config)
+            model.fill_bank(*choose_bank(batches, config.nca_bank_size))
     if config.recompute_batch_norm:
         recompute_batch_norm(model, one_pass(splits.train, scaling, config))
     return log.history

@@ -1,5 +1,6 @@
 """The steps of a training job, in order."""
 
+import contextlib
 import dataclasses
 import importlib.util
 import json
@@ -23,6 +24,7 @@ from rikeras.data.splits import (
     with_validation_in_train,
 )
 from rikeras.data.spreadsheets import ENCODING
+from rikeras.distribution import join_cluster
 from rikeras.evaluation.angles import accuracy_at, score
 from rikeras.evaluation.invariance import check_invariance
 from rikeras.evaluation.markup import mistakes_gallery
@@ -44,6 +46,7 @@ from rikeras.training.findings import data_warnings, describe_data
 from rikeras.training.fitting import fit_model, kept_epoch
 from rikeras.training.pretraining import pretrain
 from rikeras.training.recipes import build_model, build_scaling, for_prediction, with_defaults
+from rikeras.training.workers import assist, check_same_job, describe_devices
 
 IMAGES_CHECKED = 32
 
@@ -88,11 +91,17 @@ def train(config: TrainConfig) -> Path:
 
     The same config resumes a run that was cut short.
     A mistake in the config or the data raises `InputError` before anything is written.
+    If TF_CONFIG names several workers, each calls this, and only the chief writes.
     """
-    run_folder.require_writable("--export_dir", Path(config.export_dir))
+    cluster = join_cluster(config.mirrored)
+    if cluster.is_chief:
+        run_folder.require_writable("--export_dir", Path(config.export_dir))
     if config.tensorboard and not importlib.util.find_spec("tensorboard"):
         raise InputError("--tensorboard needs TensorBoard: pip install 'rikeras[tensorboard]'.")
     splits, config = _load_as_begun(config)
+    check_same_job(cluster, splits, config)
+    if not cluster.is_chief:
+        return assist(cluster, splits, config)
     checksums = part_checksums(splits)
     warnings = data_warnings(splits, checksums)
     if config.choose:
@@ -104,6 +113,8 @@ def train(config: TrainConfig) -> Path:
             f"Training {config.model} on {len(splits.train):,} images of {len(splits.class_names)} "
             f"classes{', weighted equally' if config.class_weights else ''}, into {folder}"
         )
+        if devices := describe_devices(cluster, config):
+            say(devices)
         pictures, figures = _pretrain(folder, model, scaling, splits, config)
         if config.choose:
             config, figures["candidates"] = choose(folder, splits, config)
@@ -126,6 +137,8 @@ def train(config: TrainConfig) -> Path:
         say(f"Testing on {len(splits.test):,} images")
         figures |= {"warnings": warnings} | _describe_run(model, splits, config, history)
         _finish(folder, model, splits, config, figures, pictures)
+    with contextlib.suppress(ConnectionError):  # The run is whole, whatever became of the others.
+        cluster.from_chief(str(folder))
     return folder
 
 
@@ -175,7 +188,9 @@ def _finish(
     mistakes = mistakes_gallery(test, probabilities, names)
     report = render_report(metrics, filters, config.as_flagfile(), pictures, mistakes)
     write_text(folder / run_folder.REPORT, report)
-    version = export_model(model, names, config.export_dir)
+    version = export_model(
+        model, names, config.export_dir, white=splits.format, max_pixels=config.max_pixels
+    )
     # It marks the run as finished, so it appears last.
     write_text(folder / run_folder.METRICS, json.dumps(metrics, indent=2) + "\n")
     say(

@@ -13,6 +13,7 @@ from rikeras.arguments import InputError
 from rikeras.data.parts import Part
 from rikeras.data.scaling import learn_scaling
 from rikeras.data.splits import Splits
+from rikeras.distribution import join_cluster
 from rikeras.models import (
     build_baseline_model,
     build_cheng_model,
@@ -33,6 +34,7 @@ from rikeras.models import (
 from rikeras.models.common import require_quarter_turns
 from rikeras.models.dbn import LEARNING_RATES
 from rikeras.models.invariant import LABEL_SMOOTHING, LEARNING_RATE, WEIGHT_DECAY
+from rikeras.models.precision import building_in
 from rikeras.training.config import PLAIN_MODELS, TrainConfig
 from rikeras.training.optimizing import compile_for
 
@@ -206,10 +208,17 @@ def build_model(config: TrainConfig, splits: Splits) -> keras.Model:
     shape, classes, side = splits.train.images.shape[1:], len(splits.class_names), config.ten_crops
     if side and side > min(shape[:2]):
         raise InputError(f"--ten_crops={side} is larger than the images, {shape[0]}×{shape[1]}.")
-    model = _recipe(config).build((side, side, shape[2]) if side else shape, classes, config)
-    if side:
-        model = with_ten_crops(model, shape, vote=False)
-    return compile_for(config, model, steps_per_epoch(config, splits))
+    cluster = join_cluster(config.mirrored)
+    if (config.batch_size or 0) % cluster.replicas:
+        raise InputError(
+            f"Batches of {config.batch_size} cannot be shared equally by {cluster.replicas} "
+            f"devices; give a --batch_size that is a multiple of {cluster.replicas}."
+        )
+    with cluster.scope(), building_in(config.precision):
+        model = _recipe(config).build((side, side, shape[2]) if side else shape, classes, config)
+        if side:
+            model = with_ten_crops(model, shape, vote=False)
+        return compile_for(config, model, steps_per_epoch(config, splits))
 
 
 def build_scaling(config: TrainConfig, splits: Splits) -> keras.Layer:
