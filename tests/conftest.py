@@ -7,9 +7,15 @@ import hypothesis
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from rikeras.data.sources import read_source
 
+# For MirroredStrategy. It cannot be asked for once TensorFlow has started.
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
+keras.config.disable_traceback_filtering()  # It slows tracing, which is most of the tests' time.
 hypothesis.settings.register_profile(
     "quick", max_examples=20, deadline=None, derandomize=True, database=None
 )

@@ -1,6 +1,7 @@
 """Independent references, and helpers that several tests share."""
 
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -65,3 +66,11 @@ def write_class_folders(root, arrays):
         for row, label in enumerate(arrays[f"y_{part}"]):
             (root / part / str(label)).mkdir(parents=True, exist_ok=True)
             Image.fromarray(arrays[f"x_{part}"][row]).save(root / part / str(label) / f"{row}.png")
+
+
+def free_ports(count):
+    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    ports = [each.getsockname()[1] for each in sockets]
+    for each in sockets:
+        each.close()
+    return ports

@@ -5,21 +5,8 @@ import zipfile
 from tests.support import ROOT, run_python
 
 # Each may import only those before it.
-ORDER = """arguments files progress sampling geometry turning losses optimizers schedules layers
-           models data evaluation serving training inference cli"""
-
-WITHOUT_TENSORFLOW = """
-import sys
-sys.modules.update(dict.fromkeys(["tensorflow", "tifffile", "imagecodecs", "tqdm"]))
-import numpy as np, rikeras
-assert rikeras.RotatedConv2D(2, 3)(np.ones((1, 5, 5, 1))).shape == (1, 5, 5, 8, 2)
-assert rikeras.build_rif_model((8, 8, 1)).predict(np.ones((2, 8, 8, 1))).shape == (2, 9)
-assert np.isfinite(rikeras.build_dbn_model(4, 2).fit(np.eye(4)).history["loss"][0])
-model = rikeras.build_invariant_model((7, 9, 1), 2, width="tiny")
-images = np.random.rand(2, 7, 9, 1)
-model.fit(images, np.arange(2))
-assert np.allclose(model.predict(images), model.predict(np.rot90(images, axes=(1, 2))), atol=1e-5)
-"""
+ORDER = """arguments files progress sampling geometry turning replicas losses optimizers schedules
+           layers models distribution data evaluation serving training inference cli"""
 
 
 def test_imports_run_one_way():
@@ -29,11 +16,6 @@ def test_imports_run_one_way():
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("rikeras."):
                 assert order.index(node.module.split(".")[1]) <= order.index(own), path
-
-
-def test_layers_and_prediction_need_no_tensorflow(tmp_path):
-    process = run_python("-c", WITHOUT_TENSORFLOW, cwd=tmp_path, KERAS_BACKEND="jax")
-    assert process.returncode == 0, process.stderr
 
 
 def test_the_wheel_holds_every_file_of_the_package(tmp_path):

@@ -120,6 +120,18 @@ def test_predict_agrees_with_serving_and_outlasts_bad_files():
     assert text[0] == "\ufeff" and read_rows(text[1:]) == slides
 
 
+def test_an_export_reads_twelve_bit_files_as_predict_does():
+    assert rikeras("export", RUN, "--export_dir=served") == (0, "served/1\n", "")
+    paths = sorted(Path("slides").rglob("*.png"))
+    served = tf.saved_model.load("served/1").signatures["serve_bytes"]
+    answer = served(image_bytes=[path.read_bytes() for path in paths])
+    expected = [
+        float(row["probability"]) for row in read_rows(rikeras("predict", RUN, *map(str, paths))[1])
+    ]
+    np.testing.assert_allclose(np.max(answer["probabilities"], axis=1), expected, atol=1e-5)
+    assert [label.decode() for label in answer["label"].numpy()] == [p.parent.name for p in paths]
+
+
 def test_evaluate_finds_the_test_images_even_after_a_move(metrics):
     shutil.copytree("slides", "moved")
     status, out, _ = rikeras("evaluate", RUN, "--data=moved", "--json")

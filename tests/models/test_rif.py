@@ -12,7 +12,8 @@ IMAGES, LABELS = np.abs(noise(16, *SHAPE)), np.arange(16) % 3
 TRUNK, HEAD = {"conv1", "conv2", "fc2"}, {"nca1", "nca2", "nca3", "probabilities"}
 
 
-def changed_by_fit(model, **arguments):
+def changed_by_fit(model, eagerly=True, **arguments):
+    model.run_eagerly = eagerly  # A few steps take less time than tracing one.
     before = {layer.name: layer.get_weights() for layer in model.layers}
     history = model.fit(IMAGES, LABELS, batch_size=8, verbose=0, **arguments).history
     changed = {
@@ -29,6 +30,7 @@ def test_builders_follow_table_4_1_and_take_other_sizes(build):
     assert sum(np.prod(w.shape) for w in model.weights if w.name == "kernel") == 4_211_694
     assert (model.input_shape, model.output_shape) == ((None, 28, 28, 1), (None, 9))
     other = build((9, 14, 3), 4)
+    other.run_eagerly = True
     other.fit(noise(3, 9, 14, 3), np.arange(3), verbose=0)
     np.testing.assert_allclose(np.sum(other(noise(2, 9, 14, 3)), axis=1), 1, rtol=1e-5)
 
@@ -51,6 +53,7 @@ def test_plain_fit_runs_and_logs_each_phase(settings, steps):
     model, seen = build_rif_model(SHAPE, 3, **settings), []
     changed, history = changed_by_fit(
         model,
+        eagerly=steps != (2, 2),
         epochs=2,
         validation_data=(IMAGES, LABELS),
         callbacks=[
@@ -70,6 +73,7 @@ def test_plain_fit_runs_and_logs_each_phase(settings, steps):
 def test_phase_2_sees_turned_images():
     model = build_rif_model(SHAPE, 3, phase2_share=1, phase2_learning_rate=0, rotations=2)
     upright, upside_down = (-np.log(model(rot90(IMAGES[:1], turns))[0, 0]) for turns in (0, 2))
+    model.run_eagerly = True
     history = model.fit(IMAGES[[0] * 400], LABELS[[0] * 400], batch_size=400, verbose=0).history
     assert 0.4 < (history["phase2_loss"][0] - upright) / (upside_down - upright) < 0.6
 
@@ -137,6 +141,7 @@ def test_procedure_1_ends_each_epoch_with_phase_2(length, share, expected):
 def test_a_stream_of_unknown_length_reaches_phase_2_once_its_length_is_known():
     stream = tf.data.Dataset.from_tensor_slices((IMAGES, LABELS)).filter(lambda *_: True).batch(4)
     model = build_rif_model(SHAPE, 3)
+    model.run_eagerly = True
     with pytest.warns(UserWarning, match="before RIF's phase 2"):
         model.fit(stream, shuffle=False, verbose=0)
     history = model.fit(stream, epochs=2, shuffle=False, verbose=0).history
@@ -161,6 +166,7 @@ import keras, numpy as np, rikeras
 model = keras.saving.load_model("rif.keras")
 assert model.settings.objective == "literal" and not model.get_layer("conv1").trainable
 np.savez("state.npz", *model.weights, *model.optimizer.variables, *model.phase2_optimizer.variables)
+model.run_eagerly = True
 model.fit(np.ones((4, 8, 8, 1)), np.zeros(4), batch_size=2)
 assert int(model.phase2_optimizer.iterations) == 2
 """

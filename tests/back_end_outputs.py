@@ -1,0 +1,53 @@
+"""What the layers, the losses and the invariant model give on the back end that is in use."""
+
+import keras
+import numpy as np
+from keras import ops
+
+import rikeras
+from rikeras import losses
+from tests.layers.table import TABLE
+from tests.support import noise
+
+
+def with_fixed_weights(layer):
+    """Each back end draws other random numbers."""
+    for number, weight in enumerate(layer.trainable_weights):
+        weight.assign(0.3 * noise(*weight.shape, seed=number))
+    return layer
+
+
+def outputs():
+    inputs = [keras.Input(shape) for _, _, shape, _ in TABLE]
+    maps = {
+        f"{name} {number}": getattr(rikeras, name)(**arguments)(inputs[number])
+        for number, (name, arguments, _, _) in enumerate(TABLE)
+    }
+    model = with_fixed_weights(keras.Model(inputs, maps))
+    found = model.predict_on_batch([noise(2, *each.shape[1:]) for each in inputs])
+
+    points, flows, labels = noise(6, 3), noise(6, 4, 3), np.arange(6) % 2
+    vote = rikeras.NearestNeighbours(2, bank_size=8, neighbours=3)
+    vote.store(points, labels)
+    found |= {
+        "neighbours": vote(noise(4, 3, seed=1)),
+        "rif": losses.rif_objective(flows),
+        "rif_penalty": losses.rif_penalty(flows),
+        "ri": losses.ri_objective(flows),
+        "nca": losses.nca_objective(points, labels),
+    }
+
+    inputs = keras.Input((4, 3)), keras.Input(())
+    x = rikeras.Maxout()(rikeras.RIFRegularizer(1)(rikeras.RILayer(3, 1, "tanh")(inputs[0])))
+    model = with_fixed_weights(keras.Model(inputs, rikeras.NCARegularizer(1)([x, inputs[1]])))
+    model.compile(keras.optimizers.SGD(0.1), "mse")
+    model.fit((flows, labels), points, verbose=0, shuffle=False)
+    found["trained by the regularizers"] = model.weights[0]
+
+    images = noise(6, 7, 9, 1)
+    model = rikeras.build_invariant_model((7, 9, 1), 2, 4, width="tiny", stages=1, dropout=0)
+    found["untrained"] = with_fixed_weights(model).predict_on_batch(images)
+    model.fit(images, labels, epochs=3, verbose=0, shuffle=False)
+    found["trained"] = model.predict_on_batch(images)
+    found["turned"] = model.predict_on_batch(np.rot90(images, 1, (1, 2)).copy())
+    return {name: ops.convert_to_numpy(value) for name, value in found.items()}

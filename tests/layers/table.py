@@ -1,0 +1,37 @@
+"""Every public layer, for the tests that all of them must pass."""
+
+IMAGE, MAP, FLOWS = (6, 7, 2), (6, 7, 8, 2), (8, 6)
+REAL_VALUED = {"visible": "gaussian", "noise": 0.5, "mean_field": True}
+# (class, arguments, input shape, number of weights)
+TABLE = [
+    ("RotatedConv2D", {"filters": 3, "kernel_size": (3, 3), "activation": "relu"}, IMAGE, 57),
+    (
+        "RotatedConv2D",
+        {"filters": 3, "kernel_size": 3, "rotations": 4, "reflections": True, "method": "ring"}
+        | {"strides": 2, "padding": "valid", "use_bias": False, "kernel_regularizer": "l2"},
+        MAP,
+        54,
+    ),
+    ("RotatedConv2D", {"filters": 3, "kernel_size": 5, "method": "steerable"}, IMAGE, 81),
+    ("GroupConv2D", {"filters": 3, "kernel_size": 5, "basis": {"max_harmonic": 1}}, MAP, 339),
+    (
+        "GroupConv2D",
+        {"filters": 3, "kernel_size": 2, "method": "bilinear", "reflections": True},
+        MAP,
+        195,
+    ),
+    ("ResidualBlock", {"filters": 2, "centred": True}, MAP, 400),
+    ("ResidualBlock", {"filters": 3, "kernel_size": 1, "reflections": True}, MAP, 192),
+    ("SpatialMean", {"window": 0.3}, MAP, 0),
+    ("ResizeToSquare", {"size": 4}, IMAGE, 0),
+    ("Maxout", {}, MAP, 0),
+    ("Maxout", {"pieces": 3}, FLOWS, 0),
+    ("Downsample2D", {"mode": "smooth"}, MAP, 0),
+    ("TurnBack", {"reflections": True}, MAP, 0),
+    ("FlattenFlows", {}, MAP, 0),
+    ("RIFRegularizer", {"weight": 0.5, "normalize": False}, FLOWS, 0),
+    ("RILayer", {"units": 3, "weight": 0.5}, FLOWS, 21),
+    ("RBMLayer", {"units": 3, "visible": "gaussian", "persistent": True, "chains": 2}, (5,), 33),
+    ("ConvRBMLayer", {"filters": 3, "kernel_size": 3, "pool_size": 2} | REAL_VALUED, IMAGE, 59),
+    ("ProbMaxPool", {"pool_size": 3}, IMAGE, 0),
+]
