@@ -22,7 +22,7 @@ def plain_twin(model):
     """The same network from stock layers: a free channel for each orientation of each filter."""
     blocks = [layer.output.shape for layer in model.layers if isinstance(layer, ResidualBlock)]
     widths = [orientations * filters for *_, orientations, filters in blocks]
-    images = keras.Input(model.input_shape[1:])
+    images = keras.Input(model.input_shape[1:], name="images")
     x = layers.AveragePooling2D(2)(layers.ReLU()(conv(images, widths[0], 5)))
     x = quick_batch_norm()(x)
     for stage, width in enumerate(widths):

@@ -1,0 +1,64 @@
+"""The default model's speed and symmetry on a GPU, in each precision.
+
+It needs only Keras, NumPy and one back end: KERAS_BACKEND=tensorflow or jax.
+"""
+
+import argparse
+import time
+from collections import defaultdict
+
+import keras
+import numpy as np
+
+import rikeras
+from rikeras.models.precision import PRECISIONS, building_in
+
+ROUNDS, CLASSES = 5, 10
+
+
+def gpu_name():
+    if keras.backend.backend() == "jax":
+        import jax
+
+        return next((each.device_kind for each in jax.devices() if each.platform == "gpu"), None)
+    import tensorflow as tf
+
+    details = map(tf.config.experimental.get_device_details, tf.config.list_physical_devices("GPU"))
+    return next((each.get("device_name", "GPU") for each in details), None)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--side", type=int, default=64)
+    parser.add_argument("--batch_size", type=int, default=256)
+    parser.add_argument("--steps", type=int, default=20, help="in each round")
+    parser.add_argument("--allow_cpu", action="store_true", help="to try the script out")
+    arguments = parser.parse_args()
+    if keras.backend.backend() not in ("tensorflow", "jax"):
+        parser.error("set KERAS_BACKEND to tensorflow or jax")
+    if not (gpu_name() or arguments.allow_cpu):
+        parser.error(f"{keras.backend.backend()} sees no GPU")
+
+    keras.utils.set_random_seed(0)
+    size, shape = arguments.batch_size, (arguments.side, arguments.side, 3)
+    images = np.random.default_rng(0).random((size * arguments.steps, *shape), np.float32)
+    labels, models, speeds = np.arange(len(images)) % CLASSES, {}, defaultdict(list)
+    for precision in PRECISIONS:
+        with building_in(precision):
+            models[precision] = rikeras.build_invariant_model(shape, CLASSES)
+    for _ in range(1 + ROUNDS):  # The first compiles.
+        for precision, model in models.items():
+            for task, data in [("fit", (images, labels)), ("predict", (images,))]:
+                start = time.perf_counter()
+                getattr(model, task)(*data, batch_size=size, verbose=0)
+                speeds[precision, task].append(len(images) / (time.perf_counter() - start))
+
+    print(f"{gpu_name() or 'CPU'}, {keras.backend.backend()}, images of {shape}, batches of {size}")
+    print("| Precision | Trained a second | Predicted a second | Change in a quarter turn |")
+    for precision, model in models.items():
+        some = images[:size]
+        upright, turned = map(model.predict_on_batch, (some, np.rot90(some, axes=(1, 2))))
+        fit, predict = (np.median(speeds[precision, task][1:]) for task in ("fit", "predict"))
+        print(
+            f"| {precision} | {fit:,.0f} | {predict:,.0f} | {np.abs(upright - turned).max():.0e} |"
+        )
