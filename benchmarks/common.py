@@ -11,7 +11,7 @@ from rikeras.cli.flags import parse_config
 from rikeras.data.batches import training_batches
 from rikeras.data.scaling import with_scaling
 from rikeras.models import recompute_batch_norm, start_from
-from rikeras.training.fitting import bank_batches, fit_model, one_pass
+from rikeras.training.fitting import fill_bank, fit_model, one_pass
 from rikeras.training.job import load_data
 from rikeras.training.optimizing import WARMUP_SHARE
 from rikeras.training.pretraining import pretrain
@@ -51,8 +51,7 @@ class Job:
         start_from(dbn, self.model, self.scaling(self.splits.train.sample(1000).images))
 
     def fill_bank(self):
-        batches = bank_batches(self.splits.train, self.scaling, self.config)
-        self.model.fill_bank(*map(np.concatenate, zip(*batches, strict=True)))
+        fill_bank(self.model, self.splits.train, self.scaling, self.config)
 
     def fit(self, *callbacks):
         return fit_model(self.model, self.scaling, self.splits, self.config, callbacks)

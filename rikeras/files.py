@@ -14,13 +14,17 @@ def written_whole(path: Path) -> Iterator[Path]:
     draft = path.with_name(DRAFT_PREFIX + path.name)
     try:
         yield draft
-        with draft.open("ab") as file:
-            os.fsync(file.fileno())
+        flush_to_disk(draft)
         draft.replace(path)
     except OSError as error:
         raise OSError(f"{path} could not be written: {error.strerror or error}.") from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+def flush_to_disk(path: Path) -> None:
+    with path.open("ab") as file:
+        os.fsync(file.fileno())
 
 
 def write_text(path: Path, text: str, encoding: str = "utf-8") -> None:

@@ -67,11 +67,11 @@ class ResidualBlock(keras.layers.Layer):
             self.projection.build(input_shape)
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
-        x = ops.relu(self.norm1(self.conv1(self._visible(inputs)), training=training))
-        x = self.norm2(self.conv2(self._visible(x)), training=training)
+        x = ops.relu(self.norm1(self.conv1(self.visible(inputs)), training=training))
+        x = self.norm2(self.conv2(self.visible(x)), training=training)
         return ops.relu(x + (inputs if self.projection is None else self.projection(inputs)))
 
-    def _visible(self, maps: Tensor) -> Tensor:
+    def visible(self, maps: Tensor) -> Tensor:
         return fade_to_disc(maps) if self.centred else maps
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:

@@ -38,9 +38,8 @@ class OnTenCrops(OnViews):
             return self.layer(crops[0], training=False)
         outputs = self.layer(ops.concatenate(crops), training=False)
         probabilities = ops.stack(ops.split(outputs, CROPS))
-        _, best = ops.top_k(
-            probabilities, 1
-        )  # Keras's `argmax` uses an operator that TFLite lacks.
+        # Keras's `argmax` uses an operator that TFLite lacks.
+        _, best = ops.top_k(probabilities, 1)
         votes = ops.sum(ops.cast(ops.equal(best, ops.arange(outputs.shape[-1])), "float32"), axis=0)
         # The mean probability is worth one vote at most, so it only settles ties.
         return (votes + ops.mean(probabilities, axis=0)) / (CROPS + 1)

@@ -163,9 +163,8 @@ class NCAModel(keras.Model):
             views, loss = self._views(images, all_weights)
             all_views = [replicas.gather(view) for view in views]
             nca = sum(nca_penalty(v, all_labels, log, all_weights) for v in all_views) / len(views)
-            loss = (
-                loss + (nca + sum(self.losses))
-            ) / replicas.count()  # Their gradients are summed.
+            loss += nca + sum(self.losses)
+            loss /= replicas.count()  # Their gradients are summed.
             for view in views if self.settings.cross_entropy else ():
                 error = self._compile_loss(labels, self._head(view), weights)
                 loss += self.settings.cross_entropy * error / len(views)

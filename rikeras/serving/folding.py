@@ -13,7 +13,6 @@ from keras import ops
 from rikeras.arguments import Tensor
 from rikeras.layers import Downsample2D, GroupConv2D, ResidualBlock, RotatedConv2D
 from rikeras.layers.base_conv import TurnedConv
-from rikeras.layers.disc import fade_to_disc
 from rikeras.layers.grid import centred_conv, centred_halve
 from rikeras.layers.oriented import fold, unfold
 from rikeras.models.precision import to_float32
@@ -82,12 +81,10 @@ def _residual_block(block: ResidualBlock) -> Call:
     first, second = _plain_conv(block.conv1, block.norm1), _plain_conv(block.conv2, block.norm2)
     shortcut = _plain_conv(block.projection) if block.projection else lambda images: images
 
-    def visible(images: Tensor) -> Tensor:
-        return fade_to_disc(images) if block.centred else images
-
     def call(inputs: Tensor, **_: Any) -> Tensor:
         images = fold(inputs)
-        outputs = ops.relu(second(visible(ops.relu(first(visible(images))))) + shortcut(images))
+        hidden = ops.relu(first(block.visible(images)))
+        outputs = ops.relu(second(block.visible(hidden)) + shortcut(images))
         return unfold(outputs, block.conv1.orientations, block.conv1.filters)
 
     return call

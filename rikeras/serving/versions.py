@@ -1,19 +1,18 @@
 """Numbered folders that appear whole, because TensorFlow Serving polls for them."""
 
-import itertools
-import os
 from pathlib import Path
+
+from rikeras.files import flush_to_disk
 
 
 def publish(draft: Path, folder: Path) -> Path:
     """Renames `draft` to the number after the highest in `folder`."""
     for path in filter(Path.is_file, draft.rglob("*")):
-        with path.open("ab") as file:
-            os.fsync(file.fileno())
-    numbers = [int(path.name) for path in folder.iterdir() if path.name.isdecimal()]
-    versions = (folder / str(number) for number in itertools.count(max(numbers, default=0) + 1))
+        flush_to_disk(path)
+    number = max((int(path.name) for path in folder.iterdir() if path.name.isdecimal()), default=0)
     while True:
-        version = next(versions)
+        number += 1
+        version = folder / str(number)
         try:
             return draft.rename(version)
         except OSError:

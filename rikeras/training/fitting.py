@@ -18,7 +18,6 @@ from rikeras.data.splits import Splits
 from rikeras.distribution import join_cluster
 from rikeras.evaluation.angles import BATCH_SIZE, is_correct, random_eighths
 from rikeras.models import recompute_batch_norm
-from rikeras.models.nca_data import choose_bank
 from rikeras.models.precision import to_float32
 from rikeras.sampling import balanced_rows
 from rikeras.training.checkpoint import Checkpoint, History, training_state
@@ -140,8 +139,7 @@ def fit_model(
     if config.precision != "float32":
         to_float32(model)
         if is_nca:
-            batches = bank_batches(splits.train, scaling, config)
-            model.fill_bank(*choose_bank(batches, config.nca_bank_size))
+            fill_bank(model, splits.train, scaling, config)
     if config.recompute_batch_norm:
         recompute_batch_norm(model, one_pass(splits.train, scaling, config))
     return log.history
@@ -152,6 +150,11 @@ def one_pass(part: Part, scaling: keras.Layer, config: TrainConfig) -> Any:
     count = math.ceil(len(part) / BATCH_SIZE)
     batches = training_batches(part, scaling, len(part) // count, config.augmentation, config.seed)
     return batches.take(count)
+
+
+def fill_bank(model: keras.Model, part: Part, scaling: keras.Layer, config: TrainConfig) -> None:
+    batches = bank_batches(part, scaling, config)
+    model.fill_bank(*map(np.concatenate, zip(*batches, strict=True)))
 
 
 def bank_batches(part: Part, scaling: keras.Layer, config: TrainConfig) -> Any:

@@ -44,10 +44,11 @@ def assist(cluster: Cluster, splits: Splits, config: TrainConfig) -> Path:
     say(f"Worker {cluster.worker + 1} of {cluster.workers}; the chief writes the run")
     if config.choose:
         check_candidates(splits, config)  # Building a model is itself a step that all share.
-    scaling, model = build_scaling(config, splits), build_model(config, splits)
+    model = build_model(config, splits)
     if config.choose:
         config, splits = choose(None, splits, config)[0], with_validation_in_train(splits)
-        scaling, model = build_scaling(config, splits), build_model(config, splits)
+        model = build_model(config, splits)
+    scaling = build_scaling(config, splits)
     fit_model(model, scaling, splits, dataclasses.replace(config, recompute_batch_norm=False))
     return Path(cluster.from_chief())
 
