@@ -7,6 +7,7 @@ from pathlib import Path
 import keras
 import numpy as np
 
+import rikeras
 from rikeras.cli.flags import parse_config
 from rikeras.inference import EvaluateConfig, evaluate
 from rikeras.training import train
@@ -82,3 +83,10 @@ def test_resizing_of_format_1():
     config = {"class_name": "ResizeToSquare", "registered_name": "rikeras>ResizeToSquare"}
     layer = keras.layers.deserialize(config | {"module": None, "config": {"size": 1}})
     np.testing.assert_allclose(layer(np.arange(4.0).reshape(1, 2, 2, 1)), [[[[1.5]]]])
+
+
+def test_batch_norm_of_format_1():
+    config = {"class_name": "BatchNormalization", "registered_name": "rikeras>BatchNormalization"}
+    layer = keras.layers.deserialize(config | {"module": None, "config": {"epsilon": 3}})
+    assert type(layer) is rikeras.BatchNormalization
+    np.testing.assert_allclose(layer(np.ones((1, 1, 1, 4, 2))), 0.5, rtol=1e-6)

@@ -64,14 +64,31 @@ class Augmentation:
             axes = _rotations(direction)
             scales = (1 + self.stretch) ** stretches
             matrix @= tf.matmul(axes * scales[:, None], axes, transpose_b=True)
-        grid = tf.meshgrid(offsets_from_centre(size[1]), offsets_from_centre(size[0]))
         sides = tf.cast(size[::-1], tf.float32)
-        sources = tf.einsum("nij,jhw->nhwi", matrix, tf.stack(grid))
-        sources += tf.round(shifts * self.shift * sides)[:, None, None]
-        if self.warp:
-            knots = tf.reshape(draws[:, 8:], [count, WARP_KNOTS, WARP_KNOTS, 2])
-            sources += tf.image.resize(2 * knots - 1, size, "bicubic") * self.warp * sides
+        shifts = tf.round(shifts * self.shift * sides)
+        if not self.warp:
+            return tf.ensure_shape(_affine(images, matrix, shifts), images.shape)
+        grid = tf.meshgrid(offsets_from_centre(size[1]), offsets_from_centre(size[0]))
+        sources = tf.einsum("nij,jhw->nhwi", matrix, tf.stack(grid)) + shifts[:, None, None]
+        knots = tf.reshape(draws[:, 8:], [count, WARP_KNOTS, WARP_KNOTS, 2])
+        sources += tf.image.resize(2 * knots - 1, size, "bicubic") * self.warp * sides
         return tf.ensure_shape(resample(images, sources[..., 1], sources[..., 0]), images.shape)
+
+
+def _affine(images: tf.Tensor, matrix: tf.Tensor, shifts: tf.Tensor) -> tf.Tensor:
+    """What `resample` would give, in one operation and under half of the time."""
+    size = tf.shape(images)[1:3]
+    centre = (tf.cast(size[::-1], tf.float32) - 1) / 2
+    origin = centre + shifts - tf.linalg.matvec(matrix, centre)
+    transforms = tf.reshape(tf.concat([matrix, origin[..., None]], axis=2), [-1, 6])
+    return tf.raw_ops.ImageProjectiveTransformV3(
+        images=images,
+        transforms=tf.pad(transforms, [(0, 0), (0, 2)]),
+        output_shape=size,
+        fill_value=0,
+        interpolation="BILINEAR",
+        fill_mode="NEAREST",
+    )
 
 
 def _rotations(full_turns: tf.Tensor) -> tf.Tensor:

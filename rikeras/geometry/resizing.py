@@ -29,3 +29,13 @@ def _weights(old: int, new: int, step: float) -> np.ndarray:
     distances = np.abs(centres[:, None] - (np.arange(old) - edge))
     weights = np.maximum(0, 1 - distances / max(1, step))
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def smooth_halving(side: int) -> np.ndarray:
+    """(half the side, side): blurs by (1, 2, 1), then averages on a centred grid."""
+    cells = np.pad(np.eye(side), [(1, 1), (0, 0)], mode="edge")
+    cells = (cells[:-2] + 2 * cells[1:-1] + cells[2:]) / 4
+    if side % 2:
+        cells = np.pad(cells, [(1, 1), (0, 0)], mode="edge")
+        cells = (cells[:-1] + cells[1:]) / 2
+    return (cells[::2] + cells[1::2]) / 2

@@ -1,5 +1,6 @@
 """Keras layers for oriented maps: (batch, height, width, rotations, channels)."""
 
+from rikeras.layers.batch_norm import BatchNormalization
 from rikeras.layers.conv_rbm import ConvRBMLayer
 from rikeras.layers.flows import FlattenFlows, TurnBack
 from rikeras.layers.group_conv import GroupConv2D
@@ -16,6 +17,7 @@ from rikeras.layers.rif_regularizer import RIFRegularizer
 from rikeras.layers.rotated_conv import RotatedConv2D
 
 __all__ = [
+    "BatchNormalization",
     "ConvRBMLayer",
     "Downsample2D",
     "FlattenFlows",

@@ -71,16 +71,17 @@ class TurnedConv(keras.layers.Layer):
         weights = ops.reshape(self.kernel, (self._bases.shape[-1], -1, self.filters))
         return ops.einsum("rhwb,bio->hwiro", ops.cast(self._bases, weights.dtype), weights)
 
-    def _convolve(self, inputs: Tensor) -> Tensor:
+    def _convolve_images(self, images: Tensor) -> Tensor:
         """One wide convolution, with the orientations folded into the channels."""
         kernels = self.turned_kernels()
         kernel = ops.reshape(kernels, (*kernels.shape[:3], -1))
-        outputs = centred_conv(fold(inputs), kernel, self.strides, self.padding)
-        return unfold(outputs, self.orientations, self.filters)
+        return centred_conv(images, kernel, self.strides, self.padding)
 
     def call(self, inputs: Tensor) -> Tensor:
-        outputs = self._convolve(inputs)
-        return self.activation(outputs + self.bias if self.use_bias else outputs)
+        outputs = self._convolve_images(fold(inputs))
+        if self.use_bias:  # Broadcasting over a last axis of a few filters would be slow.
+            outputs = ops.add(outputs, ops.tile(self.bias, [self.orientations]))
+        return self.activation(unfold(outputs, self.orientations, self.filters))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         sides = [

@@ -9,6 +9,10 @@ from typing import Any
 from keras import ops
 
 from rikeras.arguments import InputError, Tensor
+from rikeras.geometry.resizing import smooth_halving
+from rikeras.layers.device import is_float32_on_cpu
+
+LONGEST_PRODUCT_SIDE = 128  # The cost of pooling as a product grows with the cube of the side.
 
 
 def output_side(side: Any, window: int, stride: int, padding: str) -> Any:
@@ -44,6 +48,23 @@ def _crop(images: Tensor, axis: int, start: Any, length: Any) -> Tensor:
 
 def centred_halve(images: Tensor, mode: str) -> Tensor:
     """Pools by 2, with a window of 2 along an even side and of 3 along an odd one."""
+    sides = images.shape[1:3]
+    is_small = all(isinstance(side, int) and side <= LONGEST_PRODUCT_SIDE for side in sides)
+    if mode == "smooth" and is_small and is_float32_on_cpu(images):
+        return _halve_by_products(images)
+    return _halve_by_pooling(images, mode)
+
+
+def _halve_by_products(images: Tensor) -> Tensor:
+    """One small product for each axis is several times as quick as padding and pooling thrice."""
+    _, height, width, channels = images.shape
+    rows, columns = (ops.cast(smooth_halving(side), images.dtype) for side in (height, width))
+    maps = ops.matmul(rows, ops.reshape(images, (-1, height, width * channels)))
+    maps = ops.matmul(columns, ops.reshape(maps, (-1, width, channels)))
+    return ops.reshape(maps, (-1, rows.shape[0], columns.shape[0], channels))
+
+
+def _halve_by_pooling(images: Tensor, mode: str) -> Tensor:
     if mode == "smooth":
         # Two means of neighbours blur by (1, 2, 1). Slices would too, with a far slower gradient.
         images = ops.pad(images, [(0, 0), (1, 1), (1, 1), (0, 0)], mode="symmetric")

@@ -3,12 +3,18 @@
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from rikeras.arguments import InputError, Tensor
 from rikeras.geometry.angles import relative_orientations
+from rikeras.geometry.spectra import spanning_shapes
+from rikeras.layers import spectral
 from rikeras.layers.base_conv import TurnedConv
+from rikeras.layers.device import is_float32_on_cpu
 from rikeras.layers.oriented import require_rank
+
+USUAL_BATCH = 32  # Assumed where a graph takes any number of images.
 
 
 @keras.saving.register_keras_serializable(package="rikeras")
@@ -36,12 +42,37 @@ class GroupConv2D(TurnedConv):
 
     def turned_kernels(self) -> Tensor:
         """(height, width, input orientations × channels, orientations, filters)."""
-        size, orientations, functions = self.kernel_size, self.orientations, self._bases.shape[-1]
-        weights = ops.reshape(self.kernel, (functions, orientations, -1))
-        rolled = ops.take(weights, relative_orientations(self.rotations, self.reflections), axis=1)
-        kernels = ops.matmul(
-            ops.cast(self._bases.reshape(orientations, -1, functions), weights.dtype),
-            ops.reshape(ops.transpose(rolled, (1, 0, 2, 3)), (orientations, functions, -1)),
-        )
+        size = self.kernel_size
+        kernels = self._expand(self._bases.reshape(self.orientations, size**2, -1))
+        return ops.reshape(kernels, (size, size, -1, self.orientations, self.filters))
+
+    def _expand(self, bases: np.ndarray) -> Tensor:
+        """(orientations, cells, functions) -> the wide kernel, (cells, inputs, outputs)."""
+        orientations, cells, functions = bases.shape
+        relative = relative_orientations(self.rotations, self.reflections)
+        rows = np.arange(functions)[:, None] * orientations + relative[:, None]
+        rolled = ops.take(ops.reshape(self.kernel, (functions * orientations, -1)), rows, axis=0)
+        rolled = ops.reshape(rolled, (orientations, functions, -1))
+        kernels = ops.matmul(ops.cast(bases, rolled.dtype), rolled)
         kernels = ops.transpose(ops.reshape(kernels, (orientations, -1, self.filters)), (1, 0, 2))
-        return ops.reshape(kernels, (size, size, -1, orientations, self.filters))
+        return ops.reshape(kernels, (cells, -1, orientations * self.filters))
+
+    def _convolve_images(self, images: Tensor) -> Tensor:
+        if is_float32_on_cpu(images) and (plan := self.spectral_plan(tuple(images.shape[:3]))):
+            return plan.convolve(images, self.spectral_kernel(plan))
+        return super()._convolve_images(images)
+
+    def spectral_plan(self, shape: Any) -> spectral.Plan | None:
+        """How to convolve (batch, height, width) in the Fourier domain, if that is quicker."""
+        batch, height, width = shape
+        size, is_known = self.kernel_size, isinstance(height, int) and isinstance(width, int)
+        if not is_known or self.strides > 1 or size % 2 == 0 or self.rotations % 2:
+            return None
+        channels = self.orientations * self.kernel.shape[-2], self.orientations * self.filters
+        blocks = 4 if self.reflections else 2
+        plans = spectral.plans((height, width), size, self.padding, blocks, channels)
+        return spectral.quickest(plans, batch if isinstance(batch, int) else USUAL_BATCH, size)
+
+    def spectral_kernel(self, plan: spectral.Plan) -> Tensor:
+        shapes = spanning_shapes(self._bases)
+        return plan.kernel(shapes, self._expand(np.einsum("hwj,rhwb->rjb", shapes, self._bases)))

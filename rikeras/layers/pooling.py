@@ -1,5 +1,6 @@
 """Pooling that turns with the image."""
 
+import math
 from typing import Any
 
 import keras
@@ -59,15 +60,18 @@ class SpatialMean(keras.layers.Layer):
         require_rank(self, input_shape, 5)
 
     def call(self, inputs: Tensor) -> Tensor:
-        if self.window is None:
-            return ops.mean(inputs, axis=(1, 2), keepdims=True)
         sides = ops.shape(inputs)[1:3]
-        deviation = self.window * ops.cast(ops.minimum(*sides), "float32")
+        window = math.inf if self.window is None else self.window
+        deviation = window * ops.cast(ops.minimum(*sides), "float32")
         rows, columns = (
             ops.softmax(-ops.square(offsets_from_centre(side) / deviation) / 2) for side in sides
         )
-        weights = ops.cast(ops.outer(rows, columns), inputs.dtype)[:, :, None, None]
-        return ops.sum(inputs * weights, axis=(1, 2), keepdims=True)
+        # As a product, the sum and its gradient each take one quick pass.
+        dtype = keras.backend.result_type(inputs.dtype, "float32")
+        weights = ops.cast(ops.reshape(ops.outer(rows, columns), (1, -1)), dtype)
+        cells = ops.reshape(inputs, (-1, sides[0] * sides[1], math.prod(inputs.shape[3:])))
+        means = ops.cast(ops.matmul(weights, ops.cast(cells, dtype)), inputs.dtype)
+        return ops.reshape(means, (-1, 1, 1, *inputs.shape[3:]))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (input_shape[0], 1, 1, *input_shape[3:])

@@ -6,6 +6,7 @@ import keras
 from keras import ops
 
 from rikeras.arguments import Shape, Tensor, one_of
+from rikeras.layers.batch_norm import BatchNormalization
 from rikeras.layers.disc import fade_to_disc
 from rikeras.layers.group_conv import GroupConv2D
 from rikeras.layers.oriented import require_rank
@@ -15,8 +16,13 @@ BATCH_NORM_MOMENTUM = 0.8
 
 
 def quick_batch_norm(**kwargs: Any) -> keras.Layer:
-    """Stock batch norm shares its statistics across orientations, as symmetry needs."""
+    """For ordinary maps, in models that load without rikeras."""
     return keras.layers.BatchNormalization(momentum=BATCH_NORM_MOMENTUM, **kwargs)
+
+
+def oriented_batch_norm(**kwargs: Any) -> keras.Layer:
+    """Its statistics are shared across orientations, as symmetry needs."""
+    return BatchNormalization(momentum=BATCH_NORM_MOMENTUM, **kwargs)
 
 
 @keras.saving.register_keras_serializable(package="rikeras")
@@ -51,7 +57,7 @@ class ResidualBlock(keras.layers.Layer):
             "basis": basis,
         }
         self.conv1, self.conv2 = (self._conv(filters, kernel_size) for _ in range(2))
-        self.norm1, self.norm2 = (quick_batch_norm(dtype=self.dtype_policy) for _ in range(2))
+        self.norm1, self.norm2 = (oriented_batch_norm(dtype=self.dtype_policy) for _ in range(2))
 
     def _conv(self, filters: int, size: int) -> GroupConv2D:
         return GroupConv2D(filters, size, use_bias=False, dtype=self.dtype_policy, **self._options)

@@ -73,16 +73,13 @@ class RotatedConv2D(TurnedConv):
             self.input_spec.axes[-2] = self.orientations
         self._add_weights(input_shape[-1])
 
-    def _convolve(self, inputs: Tensor) -> Tensor:
-        if len(inputs.shape) == 4:
-            return super()._convolve(inputs)
+    def _convolve_images(self, images: Tensor) -> Tensor:
+        if self.input_spec.ndim == 4:
+            return super()._convolve_images(images)
         # One convolution for each flow: a grouped one would force XLA on whoever serves it.
-        flows = zip(
-            ops.unstack(inputs, axis=3), ops.unstack(self.turned_kernels(), axis=3), strict=True
-        )
-        return ops.stack(
-            [centred_conv(*flow, self.strides, self.padding) for flow in flows], axis=3
-        )
+        flows = ops.split(images, self.orientations, axis=3)
+        pairs = zip(flows, ops.unstack(self.turned_kernels(), axis=3), strict=True)
+        return ops.concatenate([centred_conv(*x, self.strides, self.padding) for x in pairs], 3)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"rotations": self.rotations}

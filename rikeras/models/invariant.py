@@ -7,7 +7,7 @@ import keras
 
 from rikeras import layers
 from rikeras.arguments import number, one_of, whole_number
-from rikeras.layers.residual import quick_batch_norm
+from rikeras.layers.residual import oriented_batch_norm
 from rikeras.models.common import (
     class_probabilities,
     compile_classifier,
@@ -66,7 +66,7 @@ def build_invariant_model(
         filters[0], 5, rotations, method="steerable", reflections=reflections, use_bias=False
     )(images)
     # ReLU comes first so that fine texture survives the average; batch norm is cheaper after it.
-    x = quick_batch_norm()(layers.Downsample2D("average")(keras.layers.ReLU()(x)))
+    x = oriented_batch_norm()(layers.Downsample2D("average")(keras.layers.ReLU()(x)))
     for stage, count in enumerate(filters):
         if stage:
             x = layers.Downsample2D("smooth")(x)
@@ -74,7 +74,7 @@ def build_invariant_model(
     x = layers.SpatialMean(window=CENTRED_WINDOW if centred else None)(x)
     # Relates the orientations of whole-image features before the mean forgets them.
     x = layers.GroupConv2D(4 * filters[-1], 1, reflections=reflections, use_bias=False)(x)
-    x = keras.layers.ReLU()(quick_batch_norm()(x))
+    x = keras.layers.ReLU()(oriented_batch_norm()(x))
     x = keras.layers.GlobalAveragePooling3D()(x)
     x = keras.layers.Dropout(number("dropout", dropout, high=0.9))(x)
     return compile_classifier(

@@ -1,11 +1,12 @@
 """Writes a classifier as the next SavedModel version, with all that a server needs inside."""
 
+import contextlib
 import json
 import os
 import re
 import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -57,26 +58,34 @@ def export_model(
     form = white if isinstance(white, ImageFormat) else _format_for(model, white)
     folder = Path(export_dir)
     folder.mkdir(parents=True, exist_ok=True)
-    with folded(model), tempfile.TemporaryDirectory(dir=folder, prefix=".export-") as scratch:
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".export-") as scratch:
         draft = Path(scratch, "model")
-        images = tf.TensorSpec((None, *model.input_shape[1:]), tf.float32, name="images")
-
-        # One function for every signature, so that the folded filters are stored once.
-        @tf.function(input_signature=[images], autograph=False)
-        def classify(images: tf.Tensor) -> Answer:
-            return {"probabilities": model(images, training=False)}
-
-        _warn_of_unservable(classify)
-        try:
-            _write_saved_model(draft, model, classify, class_names, form, max_pixels)
-        except tf.errors.OpError as error:
-            cause = error.message.rpartition("; ")[2].partition(" [Op:")[0]
-            raise OSError(f"The model could not be exported to {folder}: {cause}.") from error
-        if tflite:
-            edge.write_tflite(classify, draft / TFLITE)
-        if onnx:
-            edge.write_onnx(classify, draft / ONNX)
+        with _classifier(model, fourier=True) as classify:
+            _warn_of_unservable(classify)
+            try:
+                _write_saved_model(draft, model, classify, class_names, form, max_pixels)
+            except tf.errors.OpError as error:
+                cause = error.message.rpartition("; ")[2].partition(" [Op:")[0]
+                raise OSError(f"The model could not be exported to {folder}: {cause}.") from error
+        with _classifier(model, fourier=False) as classify:
+            if tflite:
+                edge.write_tflite(classify, draft / TFLITE)
+            if onnx:
+                edge.write_onnx(classify, draft / ONNX)
         return publish(draft, folder)
+
+
+@contextlib.contextmanager
+def _classifier(model: keras.Model, fourier: bool) -> Iterator[Any]:
+    """One function for every signature, so that the folded filters are stored once."""
+    images = tf.TensorSpec((None, *model.input_shape[1:]), tf.float32, name="images")
+
+    @tf.function(input_signature=[images], autograph=False)
+    def classify(images: tf.Tensor) -> Answer:
+        return {"probabilities": model(images, training=False)}
+
+    with folded(model, fourier):
+        yield classify
 
 
 def _format_for(model: keras.Model, white: Any) -> ImageFormat:

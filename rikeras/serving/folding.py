@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 from unittest import mock
 
@@ -11,107 +12,118 @@ import tensorflow as tf
 from keras import ops
 
 from rikeras.arguments import Tensor
-from rikeras.layers import Downsample2D, GroupConv2D, ResidualBlock, RotatedConv2D
+from rikeras.layers import BatchNormalization, GroupConv2D, ResidualBlock, RotatedConv2D
 from rikeras.layers.base_conv import TurnedConv
-from rikeras.layers.grid import centred_conv, centred_halve
+from rikeras.layers.device import is_float32_on_cpu
+from rikeras.layers.grid import centred_conv
 from rikeras.layers.oriented import fold, unfold
+from rikeras.layers.spectral import Plan
 from rikeras.models.precision import to_float32
 
 Call = Callable[..., Tensor]
-LONGEST_SIDE = 128  # For pooling as a product, whose cost grows with the cube of the side.
+MANY_IMAGES = 16  # From here on, a batch is large enough for the Fourier path.
+ALMOST_ZERO = 1e-20  # A graph drops a bias of zeros, and then fuses nothing.
+LARGEST_SPECTRUM = 2**24  # Numbers in one layer's Fourier kernel, which the export also stores.
 
 
 @contextlib.contextmanager
-def folded(model: keras.Model) -> Iterator[None]:
-    """Within this the model only predicts, in float32, with its turned filters as constants."""
+def folded(model: keras.Model, fourier: bool = False) -> Iterator[None]:
+    """Within this the model only predicts, in float32, with its turned filters as constants.
+
+    With `fourier`, a large batch takes a group convolution's Fourier path where that is quicker.
+    """
     with contextlib.ExitStack() as stack:
         for layer, policy in to_float32(model):
             stack.callback(setattr, layer, "dtype_policy", policy)
         for layer in model._flatten_layers():
-            if layer.built and (changes := _changes(layer)):
+            if layer.built and (changes := _changes(layer, fourier)):
                 stack.enter_context(mock.patch.dict(vars(layer), changes))
         yield
 
 
-def _changes(layer: keras.Layer) -> dict[str, Call]:
+def _changes(layer: keras.Layer, fourier: bool) -> dict[str, Call]:
     kind = type(layer)  # A user's subclass may compute something else.
     if kind in (RotatedConv2D, GroupConv2D):
-        return {"call": _turned_conv(layer)}
+        return {"call": partial(_turned_conv, layer, fourier)}
     if kind is ResidualBlock:
-        return {"call": _residual_block(layer)}
-    if kind is Downsample2D and layer.mode == "smooth":
-        return {"call": _smooth_pooling(layer.call)}
-    if kind is keras.layers.BatchNormalization and layer.input_spec.ndim == 5:
-        return {"call": _batch_norm(layer)} if layer.axis in (-1, 4) else {}
+        return {"call": partial(_residual_block, layer, fourier)}
+    if kind in (BatchNormalization, keras.layers.BatchNormalization):
+        is_oriented = layer.input_spec.ndim == 5 and layer.axis in (-1, 4)
+        return {"call": _batch_norm(layer)} if is_oriented else {}
+    if kind is keras.layers.ReLU:
+        return {"call": partial(_on_images, layer.call)}
     if kind is keras.layers.Conv2D and layer.groups > 1 and layer.data_format == "channels_last":
         return {"convolution_op": _by_groups(layer.convolution_op, layer.groups)}
     return {}
 
 
-def _plain_conv(layer: TurnedConv, norm: keras.Layer | None = None) -> Call:
+def _turned_conv(layer: TurnedConv, fourier: bool, inputs: Tensor) -> Tensor:
+    images, is_relu = fold(inputs), layer.activation is keras.activations.relu
+
+    def compute(many: bool) -> Tensor:
+        maps = _convolve(layer, images, many)
+        return ops.relu(maps) if is_relu else maps
+
+    maps = _by_batch_size(compute, images, fourier and bool(_plan(layer, images)))
+    maps = unfold(maps, layer.orientations, layer.filters)
+    return maps if is_relu else layer.activation(maps)
+
+
+def _residual_block(block: ResidualBlock, fourier: bool, inputs: Tensor, **_: Any) -> Tensor:
+    images = fold(inputs)
+
+    def compute(many: bool) -> Tensor:
+        hidden = ops.relu(_convolve(block.conv1, block.visible(images), many, block.norm1))
+        shortcut = _convolve(block.projection, images, many) if block.projection else images
+        return ops.relu(_convolve(block.conv2, block.visible(hidden), many, block.norm2) + shortcut)
+
+    gains = fourier and any(_plan(conv, images) for conv in (block.conv1, block.conv2))
+    return unfold(_by_batch_size(compute, images, gains), inputs.shape[3], block.conv1.filters)
+
+
+def _by_batch_size(compute: Callable[[bool], Tensor], images: Tensor, gains: bool) -> Tensor:
+    if not gains:
+        return compute(False)
+    is_many = tf.shape(images)[0] >= MANY_IMAGES
+    return tf.cond(is_many, partial(compute, True), partial(compute, False))
+
+
+def _plan(layer: TurnedConv, images: Tensor) -> Plan | None:
+    if not isinstance(layer, GroupConv2D) or not is_float32_on_cpu(images):
+        return None
+    plan = layer.spectral_plan((None, *images.shape[1:3]))
+    return plan if plan and plan.kernel_numbers <= LARGEST_SPECTRUM else None
+
+
+def _convolve(
+    layer: TurnedConv, images: Tensor, many: bool, norm: keras.Layer | None = None
+) -> Tensor:
     """The layer, and the batch norm after it, on maps with the orientations among the channels."""
-    scale, offset = _affine(norm) if norm else (1, 0)
-    kernels = layer.turned_kernels().numpy() * scale
-    bias = (layer.bias.numpy() if layer.use_bias else np.zeros(layer.filters)) * scale + offset
-    bias = np.tile(bias, layer.orientations).astype(kernels.dtype)
-
-    def convolve(images: Tensor, kernel: np.ndarray) -> Tensor:
-        return centred_conv(images, kernel, layer.strides, layer.padding)
-
-    def call(images: Tensor) -> Tensor:
-        if isinstance(layer, RotatedConv2D) and layer.input_spec.ndim == 5:
-            flows = ops.split(images, layer.orientations, axis=3)
-            maps = ops.concatenate([*map(convolve, flows, np.moveaxis(kernels, 3, 0))], axis=3)
+    plan = _plan(layer, images) if many else None
+    with tf.init_scope():  # Now, and not in the graph.
+        scale, offset = _affine(norm) if norm else (np.ones(layer.filters, layer.dtype), 0)
+        bias = (layer.bias.numpy() if layer.use_bias else 0) * scale + offset
+        if plan:
+            kernel = layer.spectral_kernel(plan).numpy() * np.tile(scale, layer.orientations)
         else:
-            maps = convolve(images, kernels.reshape(*kernels.shape[:3], -1))
-        # TensorFlow fuses this operation with the convolution, but not a plain sum.
-        return tf.nn.bias_add(maps, bias) if bias.any() else maps
-
-    return call
-
-
-def _turned_conv(layer: TurnedConv) -> Call:
-    convolve, axes = _plain_conv(layer), (layer.orientations, layer.filters)
-    if layer.activation is keras.activations.relu:
-        return lambda inputs: unfold(ops.relu(convolve(fold(inputs))), *axes)
-    return lambda inputs: layer.activation(unfold(convolve(fold(inputs)), *axes))
-
-
-def _residual_block(block: ResidualBlock) -> Call:
-    first, second = _plain_conv(block.conv1, block.norm1), _plain_conv(block.conv2, block.norm2)
-    shortcut = _plain_conv(block.projection) if block.projection else lambda images: images
-
-    def call(inputs: Tensor, **_: Any) -> Tensor:
-        images = fold(inputs)
-        hidden = ops.relu(first(block.visible(images)))
-        outputs = ops.relu(second(block.visible(hidden)) + shortcut(images))
-        return unfold(outputs, block.conv1.orientations, block.conv1.filters)
-
-    return call
+            kernel = layer.turned_kernels().numpy() * scale
+    convolve = partial(centred_conv, stride=layer.strides, padding=layer.padding)
+    if plan:
+        maps = plan.convolve(images, tf.constant(kernel))
+    elif isinstance(layer, RotatedConv2D) and layer.input_spec.ndim == 5:
+        flows = ops.split(images, layer.orientations, axis=3)
+        maps = ops.concatenate([*map(convolve, flows, np.moveaxis(kernel, 3, 0))], axis=3)
+    else:
+        maps = convolve(images, kernel.reshape(*kernel.shape[:3], -1))
+    # TensorFlow fuses this operation and a ReLU with the convolution, but not a plain sum.
+    return tf.nn.bias_add(maps, np.tile(np.where(bias, bias, ALMOST_ZERO), layer.orientations))
 
 
-def _smooth_pooling(as_trained: Call) -> Call:
-    """One small product for each axis is three times as quick as padding and pooling thrice."""
-
-    def halving(side: int) -> np.ndarray:
-        with tf.init_scope():
-            each_row = np.tile(np.eye(side, dtype="float32")[None, :, None], (1, 1, 2, 1))
-            return centred_halve(each_row, "smooth").numpy()[0, :, 0]
-
-    def call(inputs: Tensor) -> Tensor:
-        _, height, width, channels = fold(inputs).shape
-        if (
-            None in (height, width)
-            or max(height, width) > LONGEST_SIDE
-            or inputs.dtype != "float32"
-        ):
-            return as_trained(inputs)
-        rows, columns = halving(height), halving(width)
-        maps = tf.matmul(rows, tf.reshape(inputs, (-1, height, width * channels)))
-        maps = tf.matmul(columns, tf.reshape(maps, (-1, width, channels)))
-        return tf.reshape(maps, (-1, len(rows), len(columns), *inputs.shape[3:]))
-
-    return call
+def _on_images(call: Call, inputs: Tensor) -> Tensor:
+    """With no reshape between them, a ReLU fuses with the convolution before it."""
+    if len(inputs.shape) != 5 or None in inputs.shape[3:]:
+        return call(inputs)
+    return unfold(call(fold(inputs)), *inputs.shape[3:])
 
 
 def _batch_norm(norm: keras.Layer) -> Call:
@@ -121,7 +133,7 @@ def _batch_norm(norm: keras.Layer) -> Call:
     def call(inputs: Tensor, **_: Any) -> Tensor:
         if (count := inputs.shape[3]) is None:
             return inputs * scale + offset
-        outputs = fold(inputs) * np.tile(scale, count) + np.tile(offset, count)
+        outputs = tf.nn.bias_add(fold(inputs) * np.tile(scale, count), np.tile(offset, count))
         return unfold(outputs, *inputs.shape[3:])
 
     return call

@@ -112,3 +112,9 @@ def test_warping_moves_pixels_smoothly_by_about_its_share():
     moves = (augmented(coordinates, warp=0.05) - coordinates)[:, 4:-4, 4:-4]
     assert 2 < np.abs(moves).max() < 3.2 and abs(moves.mean()) < 0.1  # Cubic curves overshoot.
     assert np.abs(np.diff(moves, axis=1)).max() < 1 < moves.std(axis=(1, 2)).max()
+
+
+def test_an_image_is_changed_alike_with_no_warp_and_with_a_tiny_one():
+    image, settings = noise(1, 7, 10, 2), {"turns": "any", "shift": 0.3, "stretch": 0.2}
+    quick, general = (augmented(image, mirror=True, warp=warp, **settings) for warp in (0, 1e-9))
+    np.testing.assert_allclose(quick, general, atol=1e-4)

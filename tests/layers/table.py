@@ -22,6 +22,7 @@ TABLE = [
     ),
     ("ResidualBlock", {"filters": 2, "centred": True}, MAP, 400),
     ("ResidualBlock", {"filters": 3, "kernel_size": 1, "reflections": True}, MAP, 192),
+    ("BatchNormalization", {"scale": False}, MAP, 6),
     ("SpatialMean", {"window": 0.3}, MAP, 0),
     ("ResizeToSquare", {"size": 4}, IMAGE, 0),
     ("Maxout", {}, MAP, 0),

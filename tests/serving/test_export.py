@@ -1,4 +1,5 @@
 import base64
+import itertools
 import json
 import shutil
 import subprocess
@@ -170,6 +171,29 @@ def test_a_real_server_answers_over_rest(version, expected):
     for rows in answers:
         np.testing.assert_allclose([row["probabilities"] for row in rows], expected, atol=1e-5)
         assert [row["label"] for row in rows] == list(NAMES[expected.argmax(1)])
+
+
+def test_a_wide_model_serves_few_images_by_convolutions_and_many_by_products(tmp_path):
+    wide = [rikeras.GroupConv2D(16, 5, activation="relu"), rikeras.ResidualBlock(12)]
+    head = [keras.layers.GlobalAveragePooling3D(), keras.layers.Dense(2, activation="softmax")]
+    lift = [keras.Input((7, 8, 1)), rikeras.RotatedConv2D(8, 3), keras.layers.ReLU()]
+    model, images = keras.Sequential(lift + wide + head), noise(20, 7, 8, 1)
+    for number, weight in enumerate(model.weights):
+        if len(weight.shape) == 1:
+            weight.assign(weight + 0.3 * abs(noise(*weight.shape, seed=number)))
+    version = export_model(model, NAMES, tmp_path, tflite=True)
+    graph = SavedModel.FromString((version / "saved_model.pb").read_bytes()).meta_graphs[0]
+    functions = [{node.op for node in each.node_def} for each in graph.graph_def.library.function]
+    assert sum("StatelessIf" in each for each in functions) == 1
+    assert any("BatchMatMulV2" in each and "Conv2D" not in each for each in functions)
+
+    expected = np.concatenate([model(image[None]) for image in images])
+    assert np.ptp(expected, axis=0).min() > 1e-2
+    served = tf.saved_model.load(str(version))
+    lite = tf.lite.Interpreter(str(version / "model.tflite")).get_signature_runner()
+    for classify, count in itertools.product((served.signatures["serving_default"], lite), (2, 20)):
+        found = classify(images=images[:count])["probabilities"]
+        np.testing.assert_allclose(found, expected[:count], atol=1e-5)
 
 
 def tiny(*layers):

@@ -1,0 +1,49 @@
+"""Batch norm that is quick on oriented maps."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from rikeras.arguments import Tensor
+from rikeras.layers.oriented import unfold_like
+
+
+# It has the stock layer's name, because a weights file knows a layer by that.
+@keras.saving.register_keras_serializable(package="rikeras")
+class BatchNormalization(keras.layers.BatchNormalization):
+    """Keras's layer, with the same arguments, weights and results, but quicker on oriented maps.
+
+    Broadcasting over a last axis of a few channels is slow, so here the orientations join them.
+    """
+
+    def call(self, inputs: Tensor, training: bool | None = None, mask: Any = None) -> Tensor:
+        is_oriented = len(inputs.shape) == 5 and self.axis in (-1, 4) and inputs.shape[3]
+        if not is_oriented or mask is not None or self.synchronized or self.renorm:
+            return super().call(inputs, training=training, mask=mask)
+        orientations, channels = inputs.shape[3:]
+        dtype = keras.backend.result_type(inputs.dtype, "float32")
+        cells = ops.reshape(ops.cast(inputs, dtype), (-1, orientations * channels))
+
+        def mean_of(values: Tensor) -> Tensor:
+            sums = ops.reshape(ops.sum(values, axis=0), (orientations, channels))
+            return ops.mean(sums, axis=0) / ops.cast(ops.shape(values)[0], dtype)
+
+        def repeated(values: Tensor) -> Tensor:
+            return ops.tile(values, [orientations])
+
+        mean, variance = (ops.cast(x, dtype) for x in (self.moving_mean, self.moving_variance))
+        if training and self.trainable:
+            batch_mean = mean_of(cells)
+            cells = ops.add(cells, repeated(-batch_mean))
+            batch_variance = mean_of(ops.square(cells))
+            keep = self.momentum
+            self.moving_mean.assign(keep * mean + (1 - keep) * batch_mean)
+            self.moving_variance.assign(keep * variance + (1 - keep) * batch_variance)
+            mean, variance = ops.zeros_like(mean), batch_variance
+        scale = ops.rsqrt(variance + self.epsilon)
+        if self.scale:
+            scale = scale * ops.cast(self.gamma, dtype)
+        offset = (ops.cast(self.beta, dtype) if self.center else 0) - scale * mean
+        cells = ops.add(cells * repeated(scale), repeated(offset))
+        return unfold_like(ops.cast(cells, self.compute_dtype), inputs)

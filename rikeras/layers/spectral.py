@@ -1,0 +1,146 @@
+"""A group convolution as matrix products in the Fourier domain, where that is quicker."""
+
+import dataclasses
+import math
+
+import numpy as np
+from keras import ops
+
+from rikeras.arguments import Tensor
+from rikeras.geometry import spectra
+from rikeras.geometry.spectra import Axis
+from rikeras.layers.grid import output_side
+
+TILE_SIDES = (8, 12, 16)
+# Times on a CPU, in units of one multiplication within an ordinary convolution. They are fitted to
+# both passes, and a little high, so that a close call goes to the convolution.
+PRODUCT_COST = 0.85  # A multiplication within a matrix product.
+MOVE_COST = 25  # Writing and reading one number of a map or a kernel.
+FIXED_COST = 1e7  # Starting the further operations.
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """How a map of `sides` is cut into tiles. `blocks` is 2, or 4 with reflections.
+
+    `inputs` and `outputs` count channels, with the orientations among them.
+    """
+
+    sides: tuple[int, int]
+    output_sides: tuple[int, int]
+    rows: Axis
+    columns: Axis
+    blocks: int
+    inputs: int
+    outputs: int
+
+    @property
+    def tiles(self) -> tuple[int, int]:
+        height, width = self.output_sides
+        return math.ceil(height / self.rows.outputs), math.ceil(width / self.columns.outputs)
+
+    @property
+    def frequencies(self) -> int:
+        return self.rows.half_period * self.columns.period
+
+    @property
+    def kernel_numbers(self) -> int:
+        return self.frequencies * self.inputs * self.outputs
+
+    def cost(self, batch: int) -> float:
+        inputs, outputs = self.inputs, self.outputs
+        tiles, waves = math.prod(self.tiles), 2 * self.frequencies
+        across = inputs * self.columns.inputs + outputs * self.columns.outputs
+        products = waves * (inputs * outputs + 2 * self.blocks * across) + waves * across
+        moves = waves * (inputs + outputs) * (1 if tiles == 1 else 2)
+        each_tile = PRODUCT_COST * products + MOVE_COST * moves
+        return batch * tiles * each_tile + MOVE_COST * self.kernel_numbers + FIXED_COST
+
+    def kernel(self, shapes: np.ndarray, amounts: Tensor) -> Tensor:
+        """(frequencies, inputs, outputs), from the `amounts` (shapes, inputs, outputs) of each."""
+        matrix = spectra.filter_spectra(self.rows, self.columns, self.blocks, shapes)
+        kernel = _product(matrix, amounts, math.prod(amounts.shape[1:]) // self.blocks)
+        return ops.reshape(kernel, (self.frequencies, *amounts.shape[1:]))
+
+    def convolve(self, images: Tensor, kernel: Tensor) -> Tensor:
+        """Images in and out, with the orientations among the channels."""
+        rows, columns, blocks = self.rows, self.columns, self.blocks
+        frequencies, inputs, outputs = kernel.shape
+        down, across = spectra.analysis(rows, columns, blocks)
+        x = _product(down, self._cut(images), columns.inputs * inputs)
+        x = _product(across, x, inputs // blocks)
+        x = ops.transpose(ops.reshape(x, (-1, frequencies, 2 * inputs)), (1, 0, 2))
+        x = ops.matmul(ops.reshape(x, (frequencies, -1, inputs)), kernel)
+        x = ops.transpose(ops.reshape(x, (frequencies, -1, 2 * outputs)), (1, 0, 2))
+        across, down = spectra.synthesis(rows, columns, blocks)
+        x = _product(across, x, outputs // blocks)
+        return self._join(_product(down, x, columns.outputs * outputs), outputs)
+
+    def _cut(self, images: Tensor) -> Tensor:
+        """Overlapping tiles, one after another."""
+        if self.tiles == (1, 1):
+            return images
+        margins, cells = [], []
+        for axis, count, side, output in zip(
+            (self.rows, self.columns), self.tiles, self.sides, self.output_sides, strict=True
+        ):
+            before = axis.first - (side - output) // 2
+            cells.append(np.add.outer(np.arange(count) * axis.outputs, np.arange(axis.inputs)))
+            margins.append((before, int(cells[-1].max()) + 1 - before - side))
+        padded = ops.pad(images, [(0, 0), *margins, (0, 0)])
+        _, height, width, channels = padded.shape
+        places = cells[0][:, None, :, None] * width + cells[1][None, :, None, :]
+        starts = ops.arange(ops.shape(images)[0], dtype="int32")[:, None] * (height * width)
+        places = starts + ops.convert_to_tensor(places.ravel(), "int32")
+        return ops.take(ops.reshape(padded, (-1, channels)), places, axis=0)
+
+    def _join(self, tiles: Tensor, channels: int) -> Tensor:
+        (down, across), (height, width) = self.tiles, self.output_sides
+        rows, columns = self.rows.outputs, self.columns.outputs
+        if across > 1:
+            tiles = ops.reshape(tiles, (-1, across, rows, columns * channels))
+            tiles = ops.transpose(tiles, (0, 2, 1, 3))
+        images = ops.reshape(tiles, (-1, down * rows, across * columns, channels))
+        return images if tuple(images.shape[1:3]) == (height, width) else images[:, :height, :width]
+
+
+def plans(
+    sides: tuple[int, int], size: int, padding: str, blocks: int, channels: tuple[int, int]
+) -> list[Plan]:
+    """For an odd `size` and a stride of 1: the whole map at once, and then tiles."""
+    reach = size // 2
+    height, width = outputs = [output_side(side, size, 1, padding) for side in sides]
+    # A whole map wraps round, so one margin of zeros serves both of its edges.
+    whole = [
+        Axis(side, side, 0, side + reach) if padding == "same" else Axis(side, output, reach, side)
+        for side, output in zip(sides, outputs, strict=True)
+    ]
+
+    def tile(side: int, longest: int) -> Axis:
+        length = math.ceil(side / math.ceil(side / longest))
+        return Axis(length + 2 * reach, length, reach, length + 2 * reach)
+
+    tiled = [
+        (tile(height, longest), tile(width, longest))
+        for longest in TILE_SIDES
+        if longest < max(outputs)
+    ]
+    return [
+        Plan(sides, (height, width), rows, columns, blocks, *channels)
+        for rows, columns in (whole, *tiled)
+    ]
+
+
+def quickest(candidates: list[Plan], batch: int, size: int) -> Plan | None:
+    """None if an ordinary convolution should be quicker than them all."""
+    plan = min(candidates, key=lambda plan: plan.cost(batch))
+    cells = batch * math.prod(plan.output_sides)
+    plain = size**2 * plan.inputs * plan.outputs * (cells + MOVE_COST)
+    return plan if plan.cost(batch) < plain else None
+
+
+def _product(matrix: np.ndarray, x: Tensor, run: int) -> Tensor:
+    """Applies the matrix along the axis of `x` whose cells are `run` numbers apart."""
+    # Rounding error is not zero, and may be denormal in a product, which slows a CPU badly.
+    matrix = ops.cast(np.where(np.abs(matrix) < 1e-12, 0, matrix), x.dtype)
+    return ops.matmul(matrix, ops.reshape(x, (-1, matrix.shape[1], run)))

@@ -1,0 +1,122 @@
+"""Each quicker way to compute a layer gives the outputs and gradients of the plain one."""
+
+from unittest import mock
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+
+import rikeras
+from rikeras.layers import device, grid, spectral
+from tests.support import noise, numpy_conv, turned_map
+
+sides = st.integers(1, 21)
+
+
+def outputs_and_gradients(layer, inputs, **options):
+    inputs = tf.constant(inputs)
+    with tf.GradientTape() as tape:
+        tape.watch(inputs)
+        outputs = layer(inputs, **options)
+    sources = [inputs, *getattr(layer, "trainable_weights", [])]
+    return outputs, *tape.gradient(outputs, sources, tf.constant(noise(*outputs.shape, seed=1)))
+
+
+def assert_all_close(found, expected):
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5 * max(1, np.abs(theirs).max()))
+
+
+@given(
+    st.tuples(sides, sides),
+    st.sampled_from([1, 3, 5, 7]),
+    st.sampled_from(["same", "valid"]),
+    st.sampled_from([("steerable", 12), ("bilinear", 6), ("ring", 8), ("spread", 2)]),
+    st.booleans(),
+)
+def test_every_fourier_plan_equals_the_convolution(sides, size, padding, turning, reflections):
+    (method, rotations), margin = turning, (size - 1) * (padding == "valid")
+    maps = noise(2, *np.add(sides, margin), rotations * (1 + reflections), 2)
+    layer = rikeras.GroupConv2D(3, size, method=method, padding=padding, reflections=reflections)
+    with mock.patch.object(spectral, "quickest", return_value=None) as quickest:
+        expected = outputs_and_gradients(layer, maps)
+        for plan in quickest.call_args.args[0]:
+            quickest.return_value = plan
+            assert_all_close(outputs_and_gradients(layer, maps), expected)
+
+
+@pytest.mark.parametrize(("side", "is_tiled"), [(8, False), (50, True)])
+def test_a_wide_layer_takes_the_fourier_path_for_any_batch_and_turns_with_it(side, is_tiled):
+    layer, maps = rikeras.GroupConv2D(16, 5, use_bias=False), noise(1, side, side, 8, 16)
+    layer.build(maps.shape)
+    assert (layer.spectral_plan((None, side, side)).tiles != (1, 1)) == is_tiled
+    traced = tf.function(layer).get_concrete_function(tf.TensorSpec((None, *maps.shape[1:])))
+    assert "Conv2D" not in {each.type for each in traced.graph.get_operations()}
+    kernel = np.reshape(layer.turned_kernels(), (5, 5, 128, 128))
+    expected = numpy_conv(np.float64(maps).reshape(1, side, side, -1), kernel).reshape(maps.shape)
+    found = [traced(tf.constant(each)) for each in (maps, turned_map(maps, 8))]
+    assert_all_close(found, [expected, turned_map(expected, 8)])
+
+
+@pytest.mark.parametrize(
+    ("options", "shape"),
+    [
+        ({"filters": 4}, (32, 32, 32, 8, 4)),
+        ({"strides": 2}, (32, 8, 8, 8, 16)),
+        ({"kernel_size": 4}, (32, 8, 8, 8, 16)),
+        ({}, (32, 8, 8, 7, 16)),
+        ({}, (32, None, None, 8, 16)),
+    ],
+)
+def test_other_layers_keep_the_convolution(options, shape):
+    layer = rikeras.GroupConv2D(**{"filters": 16, "kernel_size": 3} | options)
+    layer.build(shape)
+    assert layer.spectral_plan(shape[:3]) is None
+
+
+def test_half_precision_and_gpus_keep_the_plain_paths():
+    assert device.is_float32_on_cpu(tf.zeros(1))
+    assert not device.is_float32_on_cpu(tf.zeros(1, "bfloat16"))
+    with mock.patch.object(keras.distribution, "list_devices", return_value=["gpu:0"]):
+        assert not device._has_only_cpus.__wrapped__()
+
+
+@given(sides, sides)
+def test_smooth_pooling_by_products_equals_pooling_thrice(height, width):
+    images = noise(2, height, width, 3)
+    assert_all_close(
+        outputs_and_gradients(rikeras.Downsample2D("smooth"), images),
+        outputs_and_gradients(lambda x: grid._halve_by_pooling(x, "smooth"), images),
+    )
+
+
+@pytest.mark.parametrize("shape", [(3, 4, 5, 8, 2), (3, 4, 5, 2)])
+@pytest.mark.parametrize(
+    "options", [{}, {"center": False}, {"scale": False}, {"trainable": False}, {"axis": 1}]
+)
+def test_our_batch_norm_equals_the_stock_one(shape, options):
+    maps, results = 3 + 2 * noise(*shape), []
+    for kind in (rikeras.BatchNormalization, keras.layers.BatchNormalization):
+        layer = kind(momentum=0.7, **options)
+        layer.build(shape)
+        layer.set_weights([1 + noise(*w.shape, seed=n) ** 2 for n, w in enumerate(layer.weights)])
+        passes = [outputs_and_gradients(layer, maps, training=mode) for mode in (True, False)]
+        results.append([*passes[0], *passes[1], *layer.get_weights()])
+    assert_all_close(*results)
+
+
+def test_weights_saved_with_stock_batch_norm_load_into_ours(tmp_path):
+    stock, ours = (
+        keras.Sequential([keras.Input((2, 2, 4, 3)), kind()])
+        for kind in (keras.layers.BatchNormalization, rikeras.BatchNormalization)
+    )
+    stock.set_weights(noise(4, 3))
+    stock.save_weights(tmp_path / "stock.weights.h5")
+    ours.load_weights(tmp_path / "stock.weights.h5")
+    np.testing.assert_array_equal(ours.get_weights(), stock.get_weights())
+    ours.save(tmp_path / "ours.keras")
+    (loaded,) = keras.saving.load_model(tmp_path / "ours.keras").layers
+    assert type(loaded) is rikeras.BatchNormalization
