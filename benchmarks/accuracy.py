@@ -9,8 +9,9 @@ from pathlib import Path
 
 import keras
 import numpy as np
-from common import FLAGS, print_row
+from common import FLAGS
 from rotated_mnist import regenerate
+from timing import print_row
 
 from rikeras.cli.flags import parse_config
 from rikeras.evaluation.angles import accuracy_at

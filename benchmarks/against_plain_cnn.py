@@ -1,8 +1,9 @@
 """The default model against a plain CNN with rotation augmentation, five minutes each."""
 
 import keras
-from common import Job, parse_arguments, print_row, train_for_equal_time
+from common import Job, parse_arguments, train_for_equal_time
 from keras import layers
+from timing import print_row
 
 from rikeras import ResidualBlock
 from rikeras.data.scaling import with_scaling
@@ -20,16 +21,16 @@ def conv(x, filters, size):
 
 def plain_twin(model):
     """The same network from stock layers: a free channel for each orientation of each filter."""
-    blocks = [layer.output.shape for layer in model.layers if isinstance(layer, ResidualBlock)]
-    widths = [orientations * filters for *_, orientations, filters in blocks]
+    convs = [layer.conv1 for layer in model.layers if isinstance(layer, ResidualBlock)]
+    widths, size = [each.orientations * each.filters for each in convs], convs[0].kernel_size
     images = keras.Input(model.input_shape[1:], name="images")
     x = layers.AveragePooling2D(2)(layers.ReLU()(conv(images, widths[0], 5)))
     x = quick_batch_norm()(x)
     for stage, width in enumerate(widths):
         if stage:
             x = layers.AveragePooling2D(2, padding="same")(x)
-        y = layers.ReLU()(quick_batch_norm()(conv(x, width, 3)))
-        y = quick_batch_norm()(conv(y, width, 3))
+        y = layers.ReLU()(quick_batch_norm()(conv(x, width, size)))
+        y = quick_batch_norm()(conv(y, width, size))
         x = layers.ReLU()(y + (x if x.shape[-1] == width else conv(x, width, 1)))
     x = conv(layers.GlobalAveragePooling2D(keepdims=True)(x), 4 * widths[-1], 1)
     x = layers.Dropout(0.1)(layers.Flatten()(layers.ReLU()(quick_batch_norm()(x))))

@@ -98,7 +98,3 @@ def train_for_equal_time(jobs, seconds, steps_a_turn):
 def mean_and_range(shares):
     """In percent."""
     return f"{100 * np.mean(shares):.1f} ({100 * min(shares):.1f} to {100 * max(shares):.1f})"
-
-
-def print_row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)

@@ -15,7 +15,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import tensorflow as tf
-from common import print_row
+from timing import print_row
 
 import rikeras
 from rikeras.distribution import join_cluster

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 
-from common import PRETRAINING_IMAGES, SEEDS, Job, mean_and_range, parse_arguments, print_row
+from common import PRETRAINING_IMAGES, SEEDS, Job, mean_and_range, parse_arguments
+from timing import print_row
 
 from rikeras.evaluation.angles import accuracy_at
 

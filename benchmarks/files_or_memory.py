@@ -2,14 +2,14 @@
 
 import argparse
 import dataclasses
-import time
 
 import numpy as np
-from common import Job, print_row
+from common import Job
+from timing import median_and_quartiles, print_row, time_by_turns
 
 from rikeras.data.batches import training_batches
 
-ROUNDS, STEPS = 21, 10
+ROUNDS, STEPS = 20, 10
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -22,17 +22,13 @@ if __name__ == "__main__":
         name: iter(training_batches(part, job.scaling, config.batch_size, config.augmentation, 0))
         for name, part in parts.items()
     }
-    seconds = {name: [] for name in parts}
-    for number in range(ROUNDS):
-        for name in sorted(parts, reverse=number % 2):
-            start = time.perf_counter()
-            for _ in range(STEPS):
-                job.model.train_on_batch(*next(batches[name]))
-            seconds[name].append((time.perf_counter() - start) / STEPS)
-    from_files, from_memory = (np.array(each[1:]) for each in seconds.values())  # After tracing.
-    low, ratio, high = np.quantile(from_files / from_memory, [0.25, 0.5, 0.75])
+    steps = {
+        name: lambda each=each: job.model.train_on_batch(*next(each))
+        for name, each in batches.items()
+    }
+    from_files, from_memory = time_by_turns(steps, ROUNDS, STEPS).values()
     print_row(*(f"{name}, ms a step" for name in parts), "Median ratio (quartiles)")
     print_row(
         *(f"{1000 * np.median(each):.0f}" for each in (from_files, from_memory)),
-        f"{ratio:.2f} ({low:.2f} to {high:.2f})",
+        median_and_quartiles(from_files / from_memory),
     )

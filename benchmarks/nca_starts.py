@@ -3,7 +3,8 @@
 import keras
 import numpy as np
 import tensorflow as tf
-from common import PRETRAINING_IMAGES, SEEDS, Job, mean_and_range, parse_arguments, print_row
+from common import PRETRAINING_IMAGES, SEEDS, Job, mean_and_range, parse_arguments
+from timing import print_row
 
 from rikeras.data.batches import training_batches
 from rikeras.evaluation.angles import accuracy_at_random_eighths

@@ -5,7 +5,8 @@ import itertools
 
 import keras
 import numpy as np
-from common import Job, parse_arguments, print_row
+from common import Job, parse_arguments
+from timing import print_row
 
 from rikeras.models.common import compile_classifier
 

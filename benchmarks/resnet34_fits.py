@@ -2,7 +2,8 @@
 
 import argparse
 
-from common import FLAGS, Job, print_row
+from common import FLAGS, Job
+from timing import print_row
 
 from rikeras.evaluation.angles import accuracy_at
 

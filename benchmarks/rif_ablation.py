@@ -1,6 +1,7 @@
 """What each part of RIF adds, in 40 seconds of training for each row."""
 
-from common import Job, parse_arguments, print_row, train_for_equal_time
+from common import Job, parse_arguments, train_for_equal_time
+from timing import print_row
 
 from rikeras.evaluation.angles import accuracy_at, accuracy_at_random_eighths
 from rikeras.models.phases import THESIS_EPOCH

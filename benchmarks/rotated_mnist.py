@@ -15,17 +15,19 @@ def turned_at_random(images, rng):
     return np.concatenate(turned)[..., 0].round().astype("uint8")
 
 
-def regenerate(source, destination):
+def regenerate(source, destination, spare=False):
+    """With `spare`, the 8,000 digits that are in neither part stand in for the test part."""
     mnist, rng = np.load(source), np.random.default_rng(0)
-    rows = rng.permutation(70_000)[: TRAIN + TEST]
-    images = turned_at_random(np.concatenate([mnist["x_train"], mnist["x_test"]])[rows], rng)
-    labels = np.concatenate([mnist["y_train"], mnist["y_test"]])[rows]
+    rows = rng.permutation(70_000)
+    digits, labels = (np.concatenate([mnist[f"{x}_train"], mnist[f"{x}_test"]])[rows] for x in "xy")
+    images = np.concatenate([turned_at_random(x, rng) for x in np.split(digits, [TRAIN + TEST])])
+    test = slice(TRAIN + TEST, None) if spare else slice(TRAIN, TRAIN + TEST)
     np.savez(
         destination,
         x_train=images[:TRAIN],
         y_train=labels[:TRAIN],
-        x_test=images[TRAIN:],
-        y_test=labels[TRAIN:],
+        x_test=images[test],
+        y_test=labels[test],
     )
 
 

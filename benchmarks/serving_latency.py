@@ -2,15 +2,14 @@
 
 import argparse
 import tempfile
-import time
-from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import keras
 import numpy as np
 import tensorflow as tf
 from against_plain_cnn import plain_twin
-from common import print_row
+from timing import median_and_quartiles, print_row, time_by_turns
 
 import rikeras
 from rikeras.serving import export_model
@@ -43,14 +42,12 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as folder:
             models = exported(shape, Path(folder))
         for size, calls in CALLS.items():
-            images, seconds = tf.random.uniform((size, *shape)), defaultdict(list)
-            for _ in range(1 + rounds):  # The first optimises the graph.
-                for name in np.random.permutation(list(models)):
-                    serve, start = models[name].signatures["serving_default"], time.perf_counter()
-                    for _ in range(calls):
-                        serve(images=images)
-                    seconds[name].append((time.perf_counter() - start) / calls)
+            images = tf.random.uniform((size, *shape))
+            requests = {
+                name: partial(model.signatures["serving_default"], images=images)
+                for name, model in models.items()
+            }
+            seconds = time_by_turns(requests, rounds, calls)
             for name in models:
-                ratios = np.divide(seconds["ours"], seconds[name])[1:]
-                spread = "{:.2f} ({:.2f} to {:.2f})".format(*np.quantile(ratios, [0.5, 0.25, 0.75]))
-                print_row(shape, size, name, f"{1000 * np.median(seconds[name][1:]):.2f}", spread)
+                spread = median_and_quartiles(seconds["ours"] / seconds[name])
+                print_row(shape, size, name, f"{1000 * np.median(seconds[name]):.2f}", spread)

@@ -3,7 +3,8 @@
 import dataclasses
 
 import keras
-from common import FLAGS, Job, parse_arguments, print_row
+from common import FLAGS, Job, parse_arguments
+from timing import print_row
 
 from rikeras.evaluation.angles import accuracy_at, accuracy_at_random_eighths
 

@@ -7,7 +7,8 @@ from collections import defaultdict
 
 import keras
 import numpy as np
-from common import Job, print_row, train_for_equal_time
+from common import Job, train_for_equal_time
+from timing import print_row
 
 from rikeras import make_invariant
 from rikeras.evaluation.angles import BATCH_SIZE, accuracy_at, accuracy_at_random_eighths

@@ -1,0 +1,93 @@
+"""The same networks in rikeras, escnn and stock Keras: building, training, inference and memory.
+
+Each runs in a process of its own, and they take turns.
+"""
+
+import argparse
+import sys
+import time
+
+import numpy as np
+from race.protocol import (
+    ESCNN_ENVIRONMENT,
+    INFERENCE_BATCH,
+    KERAS_ENVIRONMENT,
+    NETWORKS,
+    TRAINING_BATCH,
+    Remote,
+)
+from timing import median_and_quartiles, print_row
+
+TURN_SECONDS, TRIAL_ROUNDS, PRODUCT_SIDE = 0.2, 5, 2048
+
+
+def take_turns(entries, rounds):
+    """{name: (contender, setting)} -> {name: seconds for one batch, in each round}."""
+    seconds, rng = {name: [] for name in entries}, np.random.default_rng(0)
+    for _ in range(rounds):
+        for name in rng.permutation(list(entries)):
+            contender, setting = entries[name]
+            time.sleep(0.02)  # The last one's threads spin for a moment.
+            seconds[name].append(contender("time", setting, TURN_SECONDS))
+    return {name: np.array(each) for name, each in seconds.items()}
+
+
+def best_setting(contender, settings):
+    for setting in 2 * settings:  # The first calls compile.
+        contender("time", setting, 0)
+    if len(settings) == 1:
+        return settings[0]
+    seconds = take_turns({each: (contender, each) for each in settings}, TRIAL_ROUNDS)
+    return min(settings, key=lambda setting: np.median(seconds[setting]))
+
+
+def start(name, network, escnn_python):
+    """Returns the contender, its megabytes after importing, and its seconds to build."""
+    if name == "escnn":
+        contender, options = Remote(escnn_python, "escnn_side.py", **ESCNN_ENVIRONMENT), ()
+    else:
+        contender = Remote(sys.executable, "keras_side.py", **KERAS_ENVIRONMENT)
+        options = (name == "stock",)
+    return contender, contender("peak"), contender("build", network, *options)
+
+
+def compare(network, escnn_python, rounds):
+    contenders = {}
+    print_row(network, "Build, s", "First step, s", "Peak, MB", "Of which training adds")
+    for name in ("rikeras", "escnn", "stock"):
+        contender, imported, built = start(name, network, escnn_python)
+        setting = contender("prepare_training")[0]  # escnn's first is also its leanest.
+        first, *_ = (contender("time", setting, 0) for _ in range(5))
+        peak, contenders[name] = contender("peak"), contender
+        print_row(name, f"{built:.1f}", f"{first:.1f}", f"{peak:.0f}", f"{peak - imported:.0f}")
+    contenders["stock"]("prepare_product", PRODUCT_SIDE)
+
+    for task, batch, passes in (("training", TRAINING_BATCH, 3), ("inference", INFERENCE_BATCH, 1)):
+        entries = {
+            name: (contender, best_setting(contender, contender(f"prepare_{task}")))
+            for name, contender in contenders.items()
+        }
+        seconds = take_turns(entries | {"product": (contenders["stock"], "product")}, rounds)
+        gflops = 2 * PRODUCT_SIDE**3 / np.median(seconds.pop("product")) / 1e9
+        flop = passes * batch * NETWORKS[network].plain_flop()
+        print_row(task, "Setting", "Images a second", "Ours over it", f"Of {gflops:.0f} GFLOPS")
+        for name, each in seconds.items():
+            print_row(
+                name,
+                entries[name][1],
+                median_and_quartiles(batch / each, 0),
+                median_and_quartiles(each / seconds["rikeras"]),
+                f"{flop / np.median(each) / 1e9 / gflops:.0%}",
+            )
+    for contender in contenders.values():
+        contender.close()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--escnn_python", required=True, help="the Python that has escnn")
+    parser.add_argument("--rows", nargs="+", choices=list(NETWORKS), default=list(NETWORKS))
+    parser.add_argument("--rounds", type=int, default=25)
+    arguments = parser.parse_args()
+    for row in arguments.rows:
+        compare(row, arguments.escnn_python, arguments.rounds)

@@ -1,0 +1,101 @@
+"""`build_invariant_model`'s architecture in escnn, and the network of escnn's own example."""
+
+import copy
+
+import torch
+from escnn import gspaces, nn
+from protocol import CLASSES, ROTATIONS
+
+PLANE = gspaces.rot2dOnR2(ROTATIONS)
+
+
+def pixels(channels):
+    return nn.FieldType(PLANE, channels * [PLANE.trivial_repr])
+
+
+def fields(count):
+    return nn.FieldType(PLANE, count * [PLANE.regular_repr])
+
+
+def conv(before, after, size, padding=None):
+    padding = size // 2 if padding is None else padding
+    return nn.R2Conv(before, after, size, padding=padding, bias=False)
+
+
+def norm_and_relu(kind):
+    return nn.InnerBatchNorm(kind), nn.ReLU(kind, inplace=True)
+
+
+class Plain(torch.nn.Module):
+    """A run of escnn's layers, from a plain tensor to a plain tensor."""
+
+    def __init__(self, *layers):
+        super().__init__()
+        self.layers = nn.SequentialModule(*layers)
+
+    def forward(self, maps):
+        return self.layers(self.layers.in_type(maps)).tensor
+
+
+class Residual(torch.nn.Module):
+    def __init__(self, before, after, size):
+        super().__init__()
+        first = conv(before, after, size), *norm_and_relu(after)
+        self.path = Plain(*first, conv(after, after, size), nn.InnerBatchNorm(after))
+        self.shortcut = torch.nn.Identity() if before == after else Plain(conv(before, after, 1))
+
+    def forward(self, maps):
+        return torch.relu_(self.path(maps) + self.shortcut(maps))
+
+
+class OrientationMean(torch.nn.Module):
+    def forward(self, maps):
+        return maps.reshape(maps.shape[0], -1, ROTATIONS).mean(2)
+
+
+def twin(network):
+    """Between stages it has a plain average, which costs less than our smooth one."""
+    kind = fields(network.filters[0])
+    stem = conv(pixels(network.channels), kind, 5), nn.ReLU(kind, inplace=True)
+    layers = [Plain(*stem), torch.nn.AvgPool2d(2), Plain(nn.InnerBatchNorm(kind))]
+    for stage, count in enumerate(network.filters):
+        layers += [torch.nn.AvgPool2d(2)] if stage else []
+        layers.append(Residual(kind, kind := fields(count), network.kernel_size))
+    head = fields(4 * len(kind))
+    return torch.nn.Sequential(
+        *layers,
+        torch.nn.AdaptiveAvgPool2d(1),
+        Plain(conv(kind, head, 1), *norm_and_relu(head)),
+        OrientationMean(),
+        torch.nn.Dropout(0.1),
+        torch.nn.Linear(len(head), CLASSES),
+    )
+
+
+def exported(module):
+    """A copy with each run of escnn's layers replaced by its `export()`."""
+    if isinstance(module, Plain):
+        return module.layers.export()
+    module = copy.copy(module)
+    module._modules = {name: exported(child) for name, child in module._modules.items()}
+    return module
+
+
+def example():
+    """The sizes of the C8 network in escnn's examples/model.ipynb, for 29×29 digits."""
+    kind = pixels(1)
+    layers = [nn.MaskModule(kind, 29, margin=1)]
+    sizes = (24, 7, 1), (48, 5, 2), (48, 5, 2), (96, 5, 2), (96, 5, 2), (64, 5, 1)
+    for number, (count, size, padding) in enumerate(sizes):
+        layers += [conv(kind, kind := fields(count), size, padding), *norm_and_relu(kind)]
+        if number in (1, 3):
+            layers.append(nn.PointwiseAvgPoolAntialiased(kind, sigma=0.66, stride=2))
+    layers.append(nn.PointwiseAvgPoolAntialiased(kind, sigma=0.66, stride=1, padding=0))
+    return torch.nn.Sequential(
+        Plain(*layers, nn.GroupPooling(kind)),
+        torch.nn.Flatten(),
+        torch.nn.Linear(len(kind), 64),
+        torch.nn.BatchNorm1d(64),
+        torch.nn.ELU(),
+        torch.nn.Linear(64, CLASSES),
+    )

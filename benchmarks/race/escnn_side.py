@@ -1,0 +1,115 @@
+"""escnn as a contender. It runs in escnn's own environment, which has no rikeras."""
+
+import time
+import warnings
+
+import escnn_networks
+import numpy as np
+import torch
+from protocol import (
+    CLASSES,
+    INFERENCE_BATCH,
+    NETWORKS,
+    THREADS,
+    TRAINING_BATCH,
+    peak_megabytes,
+    seconds_each,
+    serve,
+)
+
+LAYOUTS = {"channels first": torch.contiguous_format, "channels last": torch.channels_last}
+FINISHES = {
+    "as exported": lambda model, images: model,
+    "frozen": lambda model, images: torch.jit.freeze(torch.jit.trace(model, images)),
+    "oneDNN": lambda model, images: torch.jit.optimize_for_inference(
+        torch.jit.trace(model, images)
+    ),
+}
+
+
+class Contender:
+    def __init__(self):
+        self.actions = {}
+
+    def peak(self):
+        return peak_megabytes()
+
+    def build(self, name):
+        self.network, start = NETWORKS[name], time.perf_counter()
+        self.model = escnn_networks.twin(self.network)
+        self.optimizer = torch.optim.Adam(self.model.parameters(), fused=True)
+        return time.perf_counter() - start
+
+    def _images(self, count, layout):
+        side, _, channels = self.network.shape
+        return torch.rand(count, channels, side, side).contiguous(memory_format=LAYOUTS[layout])
+
+    def _step(self, images, labels):
+        self.optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(self.model(images), labels).backward()
+        self.optimizer.step()
+
+    def prepare_training(self):
+        labels = torch.randint(CLASSES, (TRAINING_BATCH,))
+        batches = {layout: self._images(TRAINING_BATCH, layout) for layout in LAYOUTS}
+        self.actions = {name: lambda x=x: self._step(x, labels) for name, x in batches.items()}
+        return list(self.actions)
+
+    def prepare_inference(self):
+        self.actions = {}
+        torch.set_grad_enabled(False)
+        for layout, memory_format in LAYOUTS.items():
+            images = self._images(INFERENCE_BATCH, layout)
+            expected = self.model.eval()(images)
+            for name, finish in FINISHES.items():
+                model = escnn_networks.exported(self.model).eval().to(memory_format=memory_format)
+                model = finish(model, images)
+                torch.testing.assert_close(model(images), expected, atol=1e-3, rtol=1e-3)
+                self.actions[f"{layout}, {name}"] = lambda model=model, x=images: model(x)
+        return list(self.actions)
+
+    def time(self, setting, seconds):
+        return seconds_each(self.actions[setting], seconds)
+
+    def start_example(self, data):
+        """The example's network and optimizer, on digits padded to 29×29 and turned at random."""
+        arrays = np.load(data)
+        self.parts = {
+            part: (
+                torch.nn.functional.pad(torch.tensor(arrays[f"x_{part}"][:, None]), (0, 1, 0, 1)),
+                torch.tensor(arrays[f"y_{part}"]).long(),
+            )
+            for part in ("train", "test")
+        }
+        torch.manual_seed(0)
+        self.model, self.steps = escnn_networks.example(), 0
+        self.optimizer = torch.optim.Adam(
+            self.model.parameters(), 5e-5, weight_decay=1e-5, fused=True
+        )
+
+    def train(self):
+        """One batch of 64. Returns the seconds, and the number of images."""
+        start, (images, labels) = time.perf_counter(), self.parts["train"]
+        rows = (64 * self.steps + torch.arange(64)) % len(labels)
+        angles = 2 * torch.pi * torch.rand(64)
+        cos, sin, zero = angles.cos(), angles.sin(), 0 * angles
+        turns = torch.stack([cos, -sin, zero, sin, cos, zero], 1).reshape(-1, 2, 3)
+        grid = torch.nn.functional.affine_grid(turns, images[rows].shape, align_corners=False)
+        turned = torch.nn.functional.grid_sample(images[rows] / 255, grid, align_corners=False)
+        self.model.train()
+        self._step(turned, labels[rows])
+        self.steps += 1
+        return time.perf_counter() - start, 64
+
+    @torch.no_grad()
+    def accuracy(self, count):
+        images, labels = (each[:count] for each in self.parts["test"])
+        self.model.eval()
+        guesses = torch.cat([self.model(batch / 255).argmax(1) for batch in images.split(64)])
+        return (guesses == labels).float().mean().item()
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")  # Of PyTorch features that escnn uses and it will drop.
+    torch.set_num_threads(THREADS)
+    serve(Contender())

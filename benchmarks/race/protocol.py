@@ -1,0 +1,94 @@
+"""What both environments share: the networks' sizes, and how a contender is spoken to.
+
+A contender is a process. It reads one JSON list a line, `[method, *arguments]`, and answers each
+with one JSON line. This module needs only the standard library.
+"""
+
+import dataclasses
+import json
+import os
+import resource
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+CLASSES, ROTATIONS, THREADS = 10, 8, os.cpu_count()
+TRAINING_BATCH, INFERENCE_BATCH = 32, 64
+KERAS_ENVIRONMENT = {"TF_ENABLE_ONEDNN_OPTS": "1", "TF_CPP_MIN_LOG_LEVEL": "3"}  # As our command.
+# Otherwise PyTorch hands large maps back to the system, and loses a third of its speed.
+ESCNN_ENVIRONMENT = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)}
+
+
+@dataclasses.dataclass(frozen=True)
+class Network:
+    """A size of `build_invariant_model`. `filters` has one entry for each stage."""
+
+    side: int
+    channels: int
+    width: str
+    filters: tuple[int, ...]
+    kernel_size: int
+
+    @property
+    def shape(self):
+        return self.side, self.side, self.channels
+
+    def plain_flop(self):
+        """In one image's forward pass through ordinary convolutions."""
+        widths = [ROTATIONS * count for count in self.filters]
+        products = self.side**2 * 25 * self.channels * widths[0] + 4 * widths[-1] ** 2
+        for stage, (before, width) in enumerate(zip(widths[:1] + widths, widths, strict=False)):
+            shortcut = 0 if before == width else before * width
+            cell = self.kernel_size**2 * (before + width) * width + shortcut
+            products += (self.side // 2 ** (stage + 1)) ** 2 * cell
+        return 2 * products
+
+
+NETWORKS = {
+    "narrow": Network(28, 1, "small", (8, 16), 5),
+    "default": Network(64, 3, "small", (4, 8, 16), 3),
+    "wide": Network(16, 3, "xlarge", (64,), 5),
+}
+
+
+def seconds_each(action, seconds):
+    """Repeats the action for about that long."""
+    count, start = 0, time.perf_counter()
+    while not count or time.perf_counter() - start < seconds:
+        action()
+        count += 1
+    return (time.perf_counter() - start) / count
+
+
+def peak_megabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def serve(contender):
+    answers, sys.stdout = sys.stdout, sys.stderr
+    for line in sys.stdin:
+        method, *arguments = json.loads(line)
+        print(json.dumps(getattr(contender, method)(*arguments)), file=answers, flush=True)
+
+
+class Remote:
+    """Starts a script that calls `serve`. `remote("method", ...)` returns the method's result."""
+
+    def __init__(self, python, script, **environment):
+        self._process = subprocess.Popen(
+            [python, Path(__file__).with_name(script)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=os.environ | environment,
+        )
+
+    def __call__(self, *request):
+        print(json.dumps(request), file=self._process.stdin, flush=True)
+        if not (answer := self._process.stdout.readline()):
+            sys.exit(f"{self._process.args[1].name} failed at {request}; its error is above.")
+        return json.loads(answer)
+
+    def close(self):
+        self._process.communicate()
