@@ -19,6 +19,7 @@ from race.protocol import (
 from timing import median_and_quartiles, print_row
 
 TURN_SECONDS, TRIAL_ROUNDS, PRODUCT_SIDE = 0.2, 5, 2048
+START = "Build, s", "First step, s", "Peak, MB", "Peak less the imports, MB"
 
 
 def take_turns(entries, rounds):
@@ -41,25 +42,29 @@ def best_setting(contender, settings):
     return min(settings, key=lambda setting: np.median(seconds[setting]))
 
 
-def start(name, network, escnn_python):
-    """Returns the contender, its megabytes after importing, and its seconds to build."""
+def start(name, network, escnn_python, environment):
+    """Takes five steps. Returns the contender, and its figures in the order of `START`."""
     if name == "escnn":
-        contender, options = Remote(escnn_python, "escnn_side.py", **ESCNN_ENVIRONMENT), ()
+        contender, options = Remote(escnn_python, "escnn_side.py", **environment), ()
     else:
         contender = Remote(sys.executable, "keras_side.py", **KERAS_ENVIRONMENT)
         options = (name == "stock",)
-    return contender, contender("peak"), contender("build", network, *options)
+    imported, built = contender("peak"), contender("build", network, *options)
+    setting = contender("prepare_training")[0]  # escnn's first is also its leanest.
+    first, *_ = (contender("time", setting, 0) for _ in range(5))
+    return contender, (built, first, peak := contender("peak"), peak - imported)
 
 
 def compare(network, escnn_python, rounds):
     contenders = {}
-    print_row(network, "Build, s", "First step, s", "Peak, MB", "Of which training adds")
+    print_row(network, *START)
     for name in ("rikeras", "escnn", "stock"):
-        contender, imported, built = start(name, network, escnn_python)
-        setting = contender("prepare_training")[0]  # escnn's first is also its leanest.
-        first, *_ = (contender("time", setting, 0) for _ in range(5))
-        peak, contenders[name] = contender("peak"), contender
-        print_row(name, f"{built:.1f}", f"{first:.1f}", f"{peak:.0f}", f"{peak - imported:.0f}")
+        contenders[name], figures = start(name, network, escnn_python, ESCNN_ENVIRONMENT)
+        if name == "escnn":  # Its quickest allocator may not be its leanest.
+            untuned, others = start(name, network, escnn_python, {})
+            untuned.close()
+            figures = np.minimum(figures, others)
+        print_row(name, *(f"{each:.1f}" for each in figures))
     contenders["stock"]("prepare_product", PRODUCT_SIDE)
 
     for task, batch, passes in (("training", TRAINING_BATCH, 3), ("inference", INFERENCE_BATCH, 1)):
@@ -70,7 +75,9 @@ def compare(network, escnn_python, rounds):
         seconds = take_turns(entries | {"product": (contenders["stock"], "product")}, rounds)
         gflops = 2 * PRODUCT_SIDE**3 / np.median(seconds.pop("product")) / 1e9
         flop = passes * batch * NETWORKS[network].plain_flop()
-        print_row(task, "Setting", "Images a second", "Ours over it", f"Of {gflops:.0f} GFLOPS")
+        print_row(
+            task, "Setting", "Images a second", "Ours over it", f"Effective, of {gflops:.0f} GFLOPS"
+        )
         for name, each in seconds.items():
             print_row(
                 name,

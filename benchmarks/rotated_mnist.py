@@ -35,5 +35,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", required=True, help="mnist.npz")
     parser.add_argument("--output", required=True, help="the .npz file to write")
+    parser.add_argument("--spare", action="store_true", help="for tuning: test on 8,000 others")
     arguments = parser.parse_args()
-    regenerate(arguments.data, arguments.output)
+    regenerate(arguments.data, arguments.output, arguments.spare)

@@ -120,9 +120,18 @@ if __name__ == "__main__":
         runs = make_runs(arguments)
     while (run := min(runs, key=lambda run: run.seen / run.images)).seen < run.images:
         run.advance()
-    print_row("Model", "Images seen", "Seconds", "Over ours", "Test accuracy", "Test digits")
+    print_row(
+        "Model", "Images seen", "Seconds", "Over ours", "Test accuracy", "Test digits", "Reached"
+    )
     for run in runs:
         seconds, accuracy = run.curve[-1]
         times = f"{seconds:.0f}", f"{seconds / runs[0].seconds:.1f}"
-        print_row(run.name, f"{run.seen:,}", *times, f"{accuracy:.2%}", f"{run.final:,}")
+        print_row(
+            run.name,
+            f"{run.seen:,}",
+            *times,
+            f"{accuracy:.2%}",
+            f"{run.final:,}",
+            accuracy >= TARGET,
+        )
     plot(runs, arguments.plot)

@@ -31,6 +31,7 @@ class Cluster:
         own = [int(number) for number in strategy.experimental_local_results(numbers)]
         self.worker, self.workers = own[0] // len(own), self.replicas // len(own)
         self.is_chief = self.worker == 0
+        self.device_kind = "GPU" if tf.config.list_logical_devices("GPU") else "CPU"
 
     def _per_replica(self, value: Any) -> Any:
         if self.replicas == 1:

@@ -7,15 +7,29 @@ from tests.support import ROOT, run_python
 # Each may import only those before it.
 ORDER = """arguments files progress sampling geometry turning replicas losses optimizers schedules
            layers models distribution data evaluation serving training inference cli"""
+USE_TENSORFLOW = ("replicas", "distribution", "data", "serving", "models/rif", "models/nca")
+
+
+def imports_by_module():
+    for path in set(ROOT.glob("rikeras/**/*.py")) - {ROOT / "rikeras/__init__.py"}:
+        module = path.relative_to(ROOT / "rikeras").with_suffix("").as_posix()
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                source = node.module.split(".") if isinstance(node, ast.ImportFrom) else []
+                yield from ((module, source + alias.name.split(".")) for alias in node.names)
 
 
 def test_imports_run_one_way():
     order = ORDER.split()
-    for path in set(ROOT.glob("rikeras/**/*.py")) - {ROOT / "rikeras/__init__.py"}:
-        own = path.relative_to(ROOT).parts[1].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("rikeras."):
-                assert order.index(node.module.split(".")[1]) <= order.index(own), path
+    for module, (package, *names) in imports_by_module():
+        if package == "rikeras" and names != ["__version__"]:
+            assert order.index(names[0]) <= order.index(module.split("/")[0]), module
+
+
+def test_tensorflow_and_flags_stay_in_their_places():
+    for module, (package, *_) in imports_by_module():
+        assert package != "tensorflow" or module.startswith(USE_TENSORFLOW), module
+        assert package != "absl" or module.startswith("cli/"), module
 
 
 def test_the_wheel_holds_every_file_of_the_package(tmp_path):

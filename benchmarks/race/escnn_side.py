@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from functools import cached_property, partial
 
 import escnn_networks
 import numpy as np
@@ -20,6 +21,7 @@ from protocol import (
 LAYOUTS = {"channels first": torch.contiguous_format, "channels last": torch.channels_last}
 FINISHES = {
     "as exported": lambda model, images: model,
+    "compiled": lambda model, images: torch.compile(model),
     "frozen": lambda model, images: torch.jit.freeze(torch.jit.trace(model, images)),
     "oneDNN": lambda model, images: torch.jit.optimize_for_inference(
         torch.jit.trace(model, images)
@@ -40,19 +42,29 @@ class Contender:
         self.optimizer = torch.optim.Adam(self.model.parameters(), fused=True)
         return time.perf_counter() - start
 
+    @cached_property
+    def _compiled(self):
+        """Made on first use, so that the compiler's memory is not counted against escnn."""
+        return torch.compile(self.model)
+
     def _images(self, count, layout):
         side, _, channels = self.network.shape
         return torch.rand(count, channels, side, side).contiguous(memory_format=LAYOUTS[layout])
 
-    def _step(self, images, labels):
+    def _step(self, model, images, labels):
         self.optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(self.model(images), labels).backward()
+        torch.nn.functional.cross_entropy(model(images), labels).backward()
         self.optimizer.step()
 
     def prepare_training(self):
         labels = torch.randint(CLASSES, (TRAINING_BATCH,))
         batches = {layout: self._images(TRAINING_BATCH, layout) for layout in LAYOUTS}
-        self.actions = {name: lambda x=x: self._step(x, labels) for name, x in batches.items()}
+        self.actions = {
+            name: partial(self._step, self.model, x, labels) for name, x in batches.items()
+        }
+        self.actions["compiled"] = lambda: self._step(
+            self._compiled, batches["channels first"], labels
+        )
         return list(self.actions)
 
     def prepare_inference(self):
@@ -65,7 +77,7 @@ class Contender:
                 model = escnn_networks.exported(self.model).eval().to(memory_format=memory_format)
                 model = finish(model, images)
                 torch.testing.assert_close(model(images), expected, atol=1e-3, rtol=1e-3)
-                self.actions[f"{layout}, {name}"] = lambda model=model, x=images: model(x)
+                self.actions[f"{layout}, {name}"] = partial(model, images)
         return list(self.actions)
 
     def time(self, setting, seconds):
@@ -97,7 +109,7 @@ class Contender:
         grid = torch.nn.functional.affine_grid(turns, images[rows].shape, align_corners=False)
         turned = torch.nn.functional.grid_sample(images[rows] / 255, grid, align_corners=False)
         self.model.train()
-        self._step(turned, labels[rows])
+        self._step(self.model, turned, labels[rows])
         self.steps += 1
         return time.perf_counter() - start, 64
 

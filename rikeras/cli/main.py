@@ -3,26 +3,21 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from rikeras import __version__
 from rikeras.arguments import InputError
 from rikeras.cli.flags import describe_flags, parse_config, parse_flags
 from rikeras.data.listing import readable
-from rikeras.data.spreadsheets import ENCODING
-from rikeras.files import written_whole
 from rikeras.inference import (
     EvaluateConfig,
     ExportConfig,
     PredictConfig,
-    Prediction,
     evaluate,
     export,
-    predict,
 )
-from rikeras.inference.predicting import write_csv
+from rikeras.inference.predicting import predict_to_csv
 from rikeras.inference.scoring import describe_scores
 from rikeras.training import TrainConfig, train
 from rikeras.training.findings import left_out_lines
@@ -46,28 +41,7 @@ def _evaluate(arguments: Sequence[str]) -> int:
 
 def _predict(arguments: Sequence[str]) -> int:
     config, paths = parse_flags(arguments, PredictConfig)
-    if config.output and os.path.lexists(config.output):
-        raise InputError(f"--output={config.output} exists; give the name of a new file.")
-    results, status = predict(config, paths), 0
-
-    def predictions() -> Iterator[Prediction]:
-        nonlocal status
-        for result in results:
-            if isinstance(result, Prediction):
-                yield result
-            else:
-                _complain(result)
-                status = SOME_FILES_UNREADABLE
-
-    if config.output:
-        with (
-            written_whole(Path(config.output)) as draft,
-            draft.open("w", encoding=ENCODING, errors="surrogateescape", newline="") as file,
-        ):
-            write_csv(predictions(), file)
-    else:
-        write_csv(predictions(), sys.stdout)
-    return status
+    return SOME_FILES_UNREADABLE if predict_to_csv(config, paths, _complain) else 0
 
 
 def _export(arguments: Sequence[str]) -> int:

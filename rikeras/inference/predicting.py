@@ -2,7 +2,8 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -12,8 +13,9 @@ from rikeras.arguments import InputError
 from rikeras.data.images import SUFFIXES, Unreadable
 from rikeras.data.listing import files_under, is_image
 from rikeras.data.loading import for_each_file
-from rikeras.data.spreadsheets import path_cell, text_cell, write_row
-from rikeras.inference.config import RunConfig
+from rikeras.data.spreadsheets import ENCODING, path_cell, text_cell, write_row
+from rikeras.files import written_whole
+from rikeras.inference.config import PredictConfig, RunConfig
 from rikeras.inference.saved_run import SavedRun
 
 BATCH_SIZE = 32
@@ -47,6 +49,34 @@ def predict(
                     yield Unreadable(path, "has pixels far outside the training images' range")
 
     return results()
+
+
+def predict_to_csv(
+    config: PredictConfig, paths: Iterable[str], complain: Callable[[Unreadable], None]
+) -> int:
+    """Writes to `config.output` or standard output. Returns the number of unreadable files."""
+    if config.output and os.path.lexists(config.output):
+        raise InputError(f"--output={config.output} exists; give the name of a new file.")
+    results, unreadable = predict(config, paths), 0
+
+    def predictions() -> Iterator[Prediction]:
+        nonlocal unreadable
+        for result in results:
+            if isinstance(result, Prediction):
+                yield result
+            else:
+                complain(result)
+                unreadable += 1
+
+    if config.output:
+        with (
+            written_whole(Path(config.output)) as draft,
+            draft.open("w", encoding=ENCODING, errors="surrogateescape", newline="") as file,
+        ):
+            write_csv(predictions(), file)
+    else:
+        write_csv(predictions(), sys.stdout)
+    return unreadable
 
 
 def write_csv(predictions: Iterable[Prediction], file: TextIO) -> None:

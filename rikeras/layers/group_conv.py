@@ -68,6 +68,8 @@ class GroupConv2D(TurnedConv):
         size, is_known = self.kernel_size, isinstance(height, int) and isinstance(width, int)
         if not is_known or self.strides > 1 or size % 2 == 0 or self.rotations % 2:
             return None
+        if getattr(self.turned_kernels, "__func__", None) is not GroupConv2D.turned_kernels:
+            return None  # A subclass has filters of its own.
         channels = self.orientations * self.kernel.shape[-2], self.orientations * self.filters
         blocks = 4 if self.reflections else 2
         plans = spectral.plans((height, width), size, self.padding, blocks, channels)

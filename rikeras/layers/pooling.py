@@ -60,17 +60,17 @@ class SpatialMean(keras.layers.Layer):
         require_rank(self, input_shape, 5)
 
     def call(self, inputs: Tensor) -> Tensor:
-        sides = ops.shape(inputs)[1:3]
+        sides, dtype = ops.shape(inputs)[1:3], keras.backend.result_type(inputs.dtype, "float32")
         window = math.inf if self.window is None else self.window
-        deviation = window * ops.cast(ops.minimum(*sides), "float32")
-        rows, columns = (
-            ops.softmax(-ops.square(offsets_from_centre(side) / deviation) / 2) for side in sides
-        )
+        deviation = window * ops.cast(ops.minimum(*sides), dtype)
+        rows, columns = (ops.square(ops.cast(offsets_from_centre(side), dtype)) for side in sides)
+        squares = ops.reshape(rows[:, None] + columns, (1, -1))
+        weights = ops.exp((ops.min(squares) - squares) / (2 * deviation**2))
         # As a product, the sum and its gradient each take one quick pass.
-        dtype = keras.backend.result_type(inputs.dtype, "float32")
-        weights = ops.cast(ops.reshape(ops.outer(rows, columns), (1, -1)), dtype)
         cells = ops.reshape(inputs, (-1, sides[0] * sides[1], math.prod(inputs.shape[3:])))
-        means = ops.cast(ops.matmul(weights, ops.cast(cells, dtype)), inputs.dtype)
+        means = ops.cast(
+            ops.matmul(weights / ops.sum(weights), ops.cast(cells, dtype)), inputs.dtype
+        )
         return ops.reshape(means, (-1, 1, 1, *inputs.shape[3:]))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:

@@ -12,6 +12,8 @@ from rikeras.geometry.spectra import Axis
 from rikeras.layers.grid import output_side
 
 TILE_SIDES = (8, 12, 16)
+# A Fourier kernel may hold this many numbers, or this many times the ordinary kernel's.
+FREE_KERNEL, KERNEL_GROWTH = 2**24, 7
 # Times on a CPU, in units of one multiplication within an ordinary convolution. They are fitted to
 # both passes, and a little high, so that a close call goes to the convolution.
 PRODUCT_COST = 0.85  # A multiplication within a matrix product.
@@ -133,10 +135,16 @@ def plans(
 
 def quickest(candidates: list[Plan], batch: int, size: int) -> Plan | None:
     """None if an ordinary convolution should be quicker than them all."""
-    plan = min(candidates, key=lambda plan: plan.cost(batch))
-    cells = batch * math.prod(plan.output_sides)
-    plain = size**2 * plan.inputs * plan.outputs * (cells + MOVE_COST)
-    return plan if plan.cost(batch) < plain else None
+    first = candidates[0]
+    plain_kernel = size**2 * first.inputs * first.outputs
+    plain_cost = plain_kernel * (batch * math.prod(first.output_sides) + MOVE_COST)
+    largest = max(FREE_KERNEL, KERNEL_GROWTH * plain_kernel)
+    quicker = [
+        plan
+        for plan in candidates
+        if plan.kernel_numbers <= largest and plan.cost(batch) < plain_cost
+    ]
+    return min(quicker, key=lambda plan: plan.cost(batch), default=None)
 
 
 def _product(matrix: np.ndarray, x: Tensor, run: int) -> Tensor:

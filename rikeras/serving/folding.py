@@ -12,9 +12,8 @@ import tensorflow as tf
 from keras import ops
 
 from rikeras.arguments import Tensor
-from rikeras.layers import BatchNormalization, GroupConv2D, ResidualBlock, RotatedConv2D
+from rikeras.layers import BatchNormalization, GroupConv2D, ResidualBlock, RotatedConv2D, device
 from rikeras.layers.base_conv import TurnedConv
-from rikeras.layers.device import is_float32_on_cpu
 from rikeras.layers.grid import centred_conv
 from rikeras.layers.oriented import fold, unfold
 from rikeras.layers.spectral import Plan
@@ -23,7 +22,7 @@ from rikeras.models.precision import to_float32
 Call = Callable[..., Tensor]
 MANY_IMAGES = 16  # From here on, a batch is large enough for the Fourier path.
 ALMOST_ZERO = 1e-20  # A graph drops a bias of zeros, and then fuses nothing.
-LARGEST_SPECTRUM = 2**24  # Numbers in one layer's Fourier kernel, which the export also stores.
+LARGEST_SPECTRUM = 2**25  # Numbers in one layer's Fourier kernel, which the export also stores.
 
 
 @contextlib.contextmanager
@@ -33,6 +32,8 @@ def folded(model: keras.Model, fourier: bool = False) -> Iterator[None]:
     With `fourier`, a large batch takes a group convolution's Fourier path where that is quicker.
     """
     with contextlib.ExitStack() as stack:
+        # The file should not depend on the machine that writes it.
+        stack.enter_context(mock.patch.object(device, "has_only_cpus", return_value=True))
         for layer, policy in to_float32(model):
             stack.callback(setattr, layer, "dtype_policy", policy)
         for layer in model._flatten_layers():
@@ -45,6 +46,8 @@ def _changes(layer: keras.Layer, fourier: bool) -> dict[str, Call]:
     kind = type(layer)  # A user's subclass may compute something else.
     if kind in (RotatedConv2D, GroupConv2D):
         return {"call": partial(_turned_conv, layer, fourier)}
+    if isinstance(layer, GroupConv2D):
+        return {"spectral_plan": lambda _: None}
     if kind is ResidualBlock:
         return {"call": partial(_residual_block, layer, fourier)}
     if kind in (BatchNormalization, keras.layers.BatchNormalization):
@@ -89,7 +92,7 @@ def _by_batch_size(compute: Callable[[bool], Tensor], images: Tensor, gains: boo
 
 
 def _plan(layer: TurnedConv, images: Tensor) -> Plan | None:
-    if not isinstance(layer, GroupConv2D) or not is_float32_on_cpu(images):
+    if not isinstance(layer, GroupConv2D) or images.dtype != "float32":
         return None
     plan = layer.spectral_plan((None, *images.shape[1:3]))
     return plan if plan and plan.kernel_numbers <= LARGEST_SPECTRUM else None

@@ -3,8 +3,6 @@
 import dataclasses
 from pathlib import Path
 
-import tensorflow as tf
-
 from rikeras.arguments import InputError
 from rikeras.data.splits import Splits, with_validation_in_train
 from rikeras.distribution import Cluster
@@ -55,7 +53,7 @@ def assist(cluster: Cluster, splits: Splits, config: TrainConfig) -> Path:
 
 def describe_devices(cluster: Cluster, config: TrainConfig) -> str | None:
     """None for the usual case, one CPU."""
-    kind = "GPU" if tf.config.list_logical_devices("GPU") else "CPU"
+    kind = cluster.device_kind
     if cluster.replicas > 1:
         machines = f" of {cluster.workers} workers" if cluster.workers > 1 else ""
         return f"Each batch is shared by {cluster.replicas} {kind} devices{machines}"

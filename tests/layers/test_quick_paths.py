@@ -77,11 +77,25 @@ def test_other_layers_keep_the_convolution(options, shape):
     assert layer.spectral_plan(shape[:3]) is None
 
 
+def test_a_large_wide_map_is_cut_into_tiles_to_bound_the_kernel():
+    layer = rikeras.GroupConv2D(64, 5)
+    layer.build((None, 32, 32, 8, 64))
+    assert layer.spectral_plan((1024, 32, 32)).kernel_numbers <= 7 * 25 * 512**2
+
+
+def test_a_subclass_with_its_own_filters_is_obeyed():
+    class Silent(rikeras.GroupConv2D):
+        def turned_kernels(self):
+            return 0 * super().turned_kernels()
+
+    assert not np.any(Silent(16, 5)(noise(32, 8, 8, 8, 16)))
+
+
 def test_half_precision_and_gpus_keep_the_plain_paths():
     assert device.is_float32_on_cpu(tf.zeros(1))
     assert not device.is_float32_on_cpu(tf.zeros(1, "bfloat16"))
     with mock.patch.object(keras.distribution, "list_devices", return_value=["gpu:0"]):
-        assert not device._has_only_cpus.__wrapped__()
+        assert not device.has_only_cpus.__wrapped__()
 
 
 @given(sides, sides)
