@@ -126,7 +126,12 @@ def _on_images(call: Call, inputs: Tensor) -> Tensor:
     """With no reshape between them, a ReLU fuses with the convolution before it."""
     if len(inputs.shape) != 5 or None in inputs.shape[3:]:
         return call(inputs)
-    return unfold(call(fold(inputs)), *inputs.shape[3:])
+    images = fold(inputs)
+    if tf.is_symbolic_tensor(inputs) and inputs.op.type == "Reshape":
+        shape, before = images.shape[1:], inputs.op.inputs[0]
+        if shape.is_fully_defined() and before.shape[1:] == shape:
+            images = before  # The graph keeps the two reshapes when the batch's size is unknown.
+    return unfold(call(images), *inputs.shape[3:])
 
 
 def _batch_norm(norm: keras.Layer) -> Call:
