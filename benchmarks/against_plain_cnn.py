@@ -6,7 +6,7 @@ from keras import layers
 from timing import print_row
 
 from rikeras import ResidualBlock
-from rikeras.data.scaling import with_scaling
+from rikeras.data.feeding.scaling import with_scaling
 from rikeras.evaluation.angles import accuracy_at, accuracy_at_random_eighths
 from rikeras.evaluation.invariance import check_invariance
 from rikeras.layers.residual import quick_batch_norm

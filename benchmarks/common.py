@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from rikeras.cli.flags import parse_config
-from rikeras.data.batches import training_batches
-from rikeras.data.scaling import with_scaling
+from rikeras.data.feeding.batches import training_batches
+from rikeras.data.feeding.scaling import with_scaling
 from rikeras.models import recompute_batch_norm, start_from
 from rikeras.training.fitting import fill_bank, fit_model, one_pass
 from rikeras.training.job import load_data

@@ -18,7 +18,7 @@ import tensorflow as tf
 from timing import print_row
 
 import rikeras
-from rikeras.distribution import join_cluster
+from rikeras.training.distribution import join_cluster
 
 BUILDERS = {
     "invariant": lambda: rikeras.build_invariant_model((64, 64, 3), 10),

@@ -6,7 +6,7 @@ import tensorflow as tf
 from common import PRETRAINING_IMAGES, SEEDS, Job, mean_and_range, parse_arguments
 from timing import print_row
 
-from rikeras.data.batches import training_batches
+from rikeras.data.feeding.batches import training_batches
 from rikeras.evaluation.angles import accuracy_at_random_eighths
 from rikeras.losses import nca_penalty
 

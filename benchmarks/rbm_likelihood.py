@@ -7,7 +7,7 @@ import keras
 import numpy as np
 
 import rikeras
-from rikeras.models.dbn import ADAM_BETA
+from rikeras.models.thesis.dbn import ADAM_BETA
 
 BATCH_SIZE, VALIDATION = 100, 6000
 

@@ -26,7 +26,7 @@ def rif(rounds):
     seconds = time_by_turns(
         {name: step(each, RIF_BATCH) for name, each in models.items()}, rounds, 3
     )
-    share = rikeras.models.rif.RIFSettings.phase2_share
+    share = rikeras.models.thesis.rif.RIFSettings.phase2_share
     seconds["an epoch"] = (1 - share) * seconds["phase 1"] + share * seconds["phase 2"]
     print_row("RIF", "Over the baseline's step")
     for name in list(seconds)[1:]:

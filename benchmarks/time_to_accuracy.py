@@ -16,8 +16,8 @@ from race.protocol import ESCNN_ENVIRONMENT, Remote
 from rotated_mnist import TEST, regenerate
 from timing import print_row
 
-from rikeras.data.batches import training_batches
-from rikeras.data.scaling import with_scaling
+from rikeras.data.feeding.batches import training_batches
+from rikeras.data.feeding.scaling import with_scaling
 from rikeras.evaluation.angles import accuracy_at
 from rikeras.training.optimizing import compile_for
 

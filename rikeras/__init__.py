@@ -1,6 +1,7 @@
 """Image models for Keras that give the same answer however the picture is turned."""
 
 from rikeras import layers, losses, models, optimizers, schedules
+from rikeras.base import moved, replicas  # noqa: F401
 from rikeras.evaluation.embeddings import embed, most_similar
 from rikeras.evaluation.invariance import check_invariance
 from rikeras.evaluation.likelihood import log_likelihood

@@ -3,7 +3,7 @@
 import keras
 from keras import ops
 
-from rikeras.arguments import InputError, Tensor
+from rikeras.base.arguments import InputError, Tensor
 
 EXCLUDED = -1e36  # A logit. An infinite one would give NaN gradients.
 

@@ -6,8 +6,8 @@ from typing import Any
 import keras
 from keras import ops
 
-from rikeras import replicas
-from rikeras.arguments import Tensor, number
+from rikeras.base import replicas
+from rikeras.base.arguments import Tensor, number
 
 
 @keras.saving.register_keras_serializable(package="rikeras")

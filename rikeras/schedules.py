@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from rikeras.arguments import Tensor, number, whole_number
+from rikeras.base.arguments import Tensor, number, whole_number
 
 
 @keras.saving.register_keras_serializable(package="rikeras")

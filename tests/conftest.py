@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from rikeras.data.sources import read_source
+from rikeras.data.sources.kinds import read_source
 
 # For MirroredStrategy. It cannot be asked for once TensorFlow has started.
 tf.config.set_logical_device_configuration(

@@ -5,9 +5,9 @@ import zipfile
 from tests.support import ROOT, run_python
 
 # Each may import only those before it.
-ORDER = """arguments files progress sampling geometry turning replicas losses optimizers schedules
-           layers models distribution data evaluation serving training inference cli"""
-USE_TENSORFLOW = ("replicas", "distribution", "data", "serving", "models/rif", "models/nca")
+ORDER = """base geometry losses optimizers schedules layers models data evaluation tasks runs
+           serving training inference cli"""
+USE_TENSORFLOW = ("base/replicas", "models/thesis", "data", "tasks", "serving", "training")
 
 
 def imports_by_module():
@@ -29,7 +29,7 @@ def test_imports_run_one_way():
 def test_tensorflow_and_flags_stay_in_their_places():
     for module, (package, *_) in imports_by_module():
         assert package != "tensorflow" or module.startswith(USE_TENSORFLOW), module
-        assert package != "absl" or module.startswith("cli/"), module
+        assert package != "absl" or module == "base/options", module
 
 
 def test_the_wheel_holds_every_file_of_the_package(tmp_path):

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rikeras.sampling import balanced_rows, paired_rows
+from rikeras.base.sampling import balanced_rows, paired_rows
 
 some_labels = st.lists(st.integers(0, 9), min_size=1, max_size=40).map(np.array)
 

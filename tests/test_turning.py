@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from rikeras.turning import turn_images
+from rikeras.geometry.turning import turn_images
 from tests.support import noise, rot90
 
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from absl import flags
 
-from rikeras.arguments import InputError
+from rikeras.base.arguments import InputError
+from rikeras.base.options import value_type
 from rikeras.training.config import TrainConfig
-from rikeras.training.options import value_type
 
 _DEFINERS: dict[type, typing.Any] = {
     str: flags.DEFINE_string,

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from rikeras import __version__
-from rikeras.arguments import InputError
+from rikeras.base.arguments import InputError
 from rikeras.cli.flags import describe_flags, parse_config, parse_flags
-from rikeras.data.listing import readable
+from rikeras.data.sources.listing import readable
 from rikeras.inference import (
     EvaluateConfig,
     ExportConfig,

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from rikeras.arguments import InputError
+from rikeras.base.arguments import InputError
 from rikeras.data.store import Images
 
 

@@ -6,12 +6,12 @@ from typing import Any
 import keras
 import numpy as np
 
-from rikeras.arguments import Tensor
+from rikeras.base.arguments import Tensor
+from rikeras.base.progress import with_progress
 from rikeras.data.parts import Part
 from rikeras.evaluation.classes import score_by_class
 from rikeras.geometry.angles import orientation_angles
-from rikeras.progress import with_progress
-from rikeras.turning import turn_images
+from rikeras.geometry.turning import turn_images
 
 ANGLES = orientation_angles(16)
 EIGHTHS = orientation_angles(8)

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from rikeras.arguments import InputError, whole_number
+from rikeras.base.arguments import InputError, whole_number
 from rikeras.evaluation.angles import BATCH_SIZE
 from rikeras.layers import NearestNeighbours
 from rikeras.models.common import without_layer

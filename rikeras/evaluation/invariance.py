@@ -9,7 +9,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from rikeras.arguments import InputError
+from rikeras.base.arguments import InputError
 from rikeras.evaluation.angles import ANGLES, BATCH_SIZE, takes_quarter_turn, turn_for
 from rikeras.evaluation.tracing import arrays_in, every_layer, trace
 

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from rikeras.arguments import InputError, whole_number
+from rikeras.base.arguments import InputError, whole_number
 from rikeras.layers import RBMLayer
 
 BATCH_SIZE = 1000

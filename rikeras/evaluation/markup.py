@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from rikeras.data.listing import readable
 from rikeras.data.parts import Part
+from rikeras.data.sources.listing import readable
 from rikeras.evaluation.classes import confident_mistakes, percent
 
 MAX_MATRIX_CLASSES, ROOMY_MATRIX_CLASSES, CONFUSIONS_LISTED = 100, 15, 50

@@ -11,7 +11,7 @@ import keras
 import numpy as np
 from matplotlib.figure import Figure
 
-from rikeras.data.listing import readable
+from rikeras.data.sources.listing import readable
 from rikeras.evaluation import markup, plots
 from rikeras.evaluation.classes import interval_95
 from rikeras.evaluation.pictures import Picture, turned_filters_picture

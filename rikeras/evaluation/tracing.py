@@ -10,7 +10,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from rikeras.arguments import InputError
+from rikeras.base.arguments import InputError
 
 
 def feature_maps(model: keras.Model, images: Any) -> dict[str, np.ndarray]:

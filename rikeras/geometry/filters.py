@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rikeras.arguments import InputError, one_of
+from rikeras.base.arguments import InputError, one_of
 from rikeras.geometry.angles import orientation_angles, source_offsets
 from rikeras.geometry.steerable import SteerableBasis
 

@@ -7,7 +7,7 @@ import dataclasses
 
 import numpy as np
 
-from rikeras.arguments import number, whole_number
+from rikeras.base.arguments import number, whole_number
 from rikeras.geometry.angles import source_offsets
 
 

@@ -2,10 +2,10 @@
 
 import dataclasses
 
-from rikeras.arguments import InputError, whole_number
-from rikeras.data.images import any_number, check_pages
-from rikeras.training.options import check_options, choice, one_line, option
-from rikeras.turning import FILLS
+from rikeras.base.arguments import InputError, whole_number
+from rikeras.base.options import check_options, choice, one_line, option
+from rikeras.data.reading.images import any_number, check_pages
+from rikeras.geometry.turning import FILLS
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from rikeras.inference.config import ExportConfig
-from rikeras.inference.saved_run import SavedRun
+from rikeras.runs.folder import require_writable
+from rikeras.runs.saved_run import SavedRun
 from rikeras.serving import export_model
-from rikeras.training.run_folder import require_writable
 
 
 def export(config: ExportConfig) -> Path:

@@ -9,14 +9,14 @@ from typing import NamedTuple, TextIO
 
 import numpy as np
 
-from rikeras.arguments import InputError
-from rikeras.data.images import SUFFIXES, Unreadable
-from rikeras.data.listing import files_under, is_image
-from rikeras.data.loading import for_each_file
-from rikeras.data.spreadsheets import ENCODING, path_cell, text_cell, write_row
-from rikeras.files import written_whole
+from rikeras.base.arguments import InputError
+from rikeras.base.files import written_whole
+from rikeras.data.reading.images import SUFFIXES, Unreadable
+from rikeras.data.sources.listing import files_under, is_image
+from rikeras.data.sources.loading import for_each_file
+from rikeras.data.sources.spreadsheets import ENCODING, path_cell, text_cell, write_row
 from rikeras.inference.config import PredictConfig, RunConfig
-from rikeras.inference.saved_run import SavedRun
+from rikeras.runs.saved_run import SavedRun
 
 BATCH_SIZE = 32
 

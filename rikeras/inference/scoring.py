@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from rikeras.arguments import InputError
-from rikeras.data.listing import Listing, name_key
-from rikeras.data.loading import Loader
+from rikeras.base.arguments import InputError
 from rikeras.data.parts import Part
-from rikeras.data.sources import is_path, is_table, list_files, read_source
-from rikeras.data.split_record import parts_in_record
+from rikeras.data.sources.kinds import is_path, is_table, list_files, read_source
+from rikeras.data.sources.listing import Listing, name_key
+from rikeras.data.sources.loading import Loader
+from rikeras.data.sources.tables import NO_COLUMN, Columns
 from rikeras.data.store import joined
-from rikeras.data.tables import NO_COLUMN, Columns
 from rikeras.evaluation.angles import score
 from rikeras.evaluation.classes import interval_95, percent
 from rikeras.inference.config import EvaluateConfig
-from rikeras.inference.saved_run import SavedRun
+from rikeras.runs.folder import SPLIT
+from rikeras.runs.saved_run import SavedRun
+from rikeras.runs.split_record import parts_in_record
 from rikeras.training.job import load_data
-from rikeras.training.run_folder import SPLIT
 
 
 def evaluate(config: EvaluateConfig) -> dict[str, Any]:

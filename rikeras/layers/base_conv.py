@@ -7,7 +7,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from rikeras.arguments import InputError, Shape, Tensor, one_of, square_size, whole_number
+from rikeras.base.arguments import InputError, Shape, Tensor, one_of, square_size, whole_number
 from rikeras.geometry.filters import BASES, filter_bases
 from rikeras.geometry.steerable import SteerableBasis
 from rikeras.layers.grid import centred_conv, output_side

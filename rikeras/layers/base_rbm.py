@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from rikeras.arguments import InputError, Shape, Tensor, number, one_of, whole_number
+from rikeras.base.arguments import InputError, Shape, Tensor, number, one_of, whole_number
 
 VISIBLE_UNITS = ("binary", "gaussian")
 RANGE_SLACK = 1e-3  # Scaling and interpolation round a little past 0 and 1.

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from rikeras.arguments import Tensor
+from rikeras.base.arguments import Tensor
 from rikeras.layers.oriented import unfold_like
 
 

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from rikeras.arguments import Shape, Tensor, number, square_size, whole_number
+from rikeras.base.arguments import Shape, Tensor, number, square_size, whole_number
 from rikeras.layers.base_rbm import BaseRBM
 from rikeras.layers.oriented import require_rank
 from rikeras.layers.prob_max_pool import ProbMaxPool

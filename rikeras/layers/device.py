@@ -4,7 +4,7 @@ import functools
 
 import keras
 
-from rikeras.arguments import Tensor
+from rikeras.base.arguments import Tensor
 
 
 def is_float32_on_cpu(maps: Tensor) -> bool:

@@ -2,8 +2,8 @@
 
 from keras import ops
 
-from rikeras.arguments import Tensor
-from rikeras.turning import offsets_from_centre
+from rikeras.base.arguments import Tensor
+from rikeras.geometry.turning import offsets_from_centre
 
 FADE_CELLS = 2.0
 

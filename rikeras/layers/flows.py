@@ -6,10 +6,10 @@ from typing import Any
 import keras
 from keras import ops
 
-from rikeras.arguments import InputError, Shape, Tensor, one_of
+from rikeras.base.arguments import InputError, Shape, Tensor, one_of
 from rikeras.geometry.angles import orientation_angles
+from rikeras.geometry.turning import turn_images
 from rikeras.layers.oriented import require_rank
-from rikeras.turning import turn_images
 
 
 @keras.saving.register_keras_serializable(package="rikeras")

@@ -8,7 +8,7 @@ from typing import Any
 
 from keras import ops
 
-from rikeras.arguments import InputError, Tensor
+from rikeras.base.arguments import InputError, Tensor
 from rikeras.geometry.resizing import smooth_halving
 from rikeras.layers.device import is_float32_on_cpu
 

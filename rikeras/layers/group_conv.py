@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from rikeras.arguments import InputError, Tensor
+from rikeras.base.arguments import InputError, Tensor
 from rikeras.geometry.angles import relative_orientations
 from rikeras.geometry.spectra import spanning_shapes
 from rikeras.layers import spectral

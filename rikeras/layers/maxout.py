@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from rikeras.arguments import InputError, Shape, Tensor, whole_number
+from rikeras.base.arguments import InputError, Shape, Tensor, whole_number
 from rikeras.layers.oriented import require_rank
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import keras
 
-from rikeras import replicas
-from rikeras.arguments import InputError, Shape, Tensor, number
+from rikeras.base import replicas
+from rikeras.base.arguments import InputError, Shape, Tensor, number
 from rikeras.losses import has_partner, nca_penalty
 
 

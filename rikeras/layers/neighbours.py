@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from rikeras.arguments import InputError, Shape, Tensor, one_of, whole_number
+from rikeras.base.arguments import InputError, Shape, Tensor, one_of, whole_number
 
 VOTES = ("distance", "uniform")
 CHUNK = 2048  # Stored points compared at once, which bounds the memory for each query.

@@ -3,7 +3,7 @@
 import keras
 from keras import ops
 
-from rikeras.arguments import InputError, Shape, Tensor
+from rikeras.base.arguments import InputError, Shape, Tensor
 
 _AXES = {
     3: "(batch, rotations, features)",

@@ -6,10 +6,10 @@ from typing import Any
 import keras
 from keras import ops
 
-from rikeras.arguments import Shape, Tensor, number, one_of
+from rikeras.base.arguments import Shape, Tensor, number, one_of
+from rikeras.geometry.turning import offsets_from_centre
 from rikeras.layers.grid import centred_halve, output_side
 from rikeras.layers.oriented import fold, require_rank, unfold
-from rikeras.turning import offsets_from_centre
 
 
 @keras.saving.register_keras_serializable(package="rikeras")

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from rikeras.arguments import Shape, Tensor, square_size
+from rikeras.base.arguments import Shape, Tensor, square_size
 from rikeras.layers.oriented import require_rank
 
 NEVER_ON = -1e30  # The input of a cell beyond the edge. An infinite one would give NaN gradients.

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from rikeras.arguments import Shape, Tensor, one_of
+from rikeras.base.arguments import Shape, Tensor, one_of
 from rikeras.layers.batch_norm import BatchNormalization
 from rikeras.layers.disc import fade_to_disc
 from rikeras.layers.group_conv import GroupConv2D

@@ -5,9 +5,9 @@ from typing import Any
 import keras
 from keras import ops
 
-from rikeras.arguments import Shape, Tensor, whole_number
+from rikeras.base.arguments import Shape, Tensor, whole_number
+from rikeras.geometry.turning import offsets_from_centre
 from rikeras.layers.oriented import require_rank
-from rikeras.turning import offsets_from_centre
 
 
 @keras.saving.register_keras_serializable(package="rikeras")

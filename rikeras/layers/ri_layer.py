@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from rikeras.arguments import InputError, Shape, Tensor, number, whole_number
+from rikeras.base.arguments import InputError, Shape, Tensor, number, whole_number
 from rikeras.losses import ri_objective
 
 

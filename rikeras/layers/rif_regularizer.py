@@ -4,8 +4,8 @@ from typing import Any
 
 import keras
 
-from rikeras import replicas
-from rikeras.arguments import Shape, Tensor, number
+from rikeras.base import replicas
+from rikeras.base.arguments import Shape, Tensor, number
 from rikeras.layers.oriented import require_rank
 from rikeras.losses import rif_penalty
 

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from rikeras.arguments import InputError, Shape, Tensor
+from rikeras.base.arguments import InputError, Shape, Tensor
 from rikeras.layers.base_conv import TurnedConv
 from rikeras.layers.grid import centred_conv
 from rikeras.layers.oriented import require_rank

@@ -6,7 +6,7 @@ import math
 import numpy as np
 from keras import ops
 
-from rikeras.arguments import Tensor
+from rikeras.base.arguments import Tensor
 from rikeras.geometry import spectra
 from rikeras.geometry.spectra import Axis
 from rikeras.layers.grid import output_side

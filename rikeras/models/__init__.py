@@ -1,18 +1,18 @@
 """Builders of compiled models. Floats of about 0 to 1 go in; classifiers give probabilities."""
 
 from rikeras.models.averaging import make_invariant
-from rikeras.models.baseline import build_baseline_model
-from rikeras.models.batch_norm import recompute_batch_norm
-from rikeras.models.cheng import build_cheng_model
-from rikeras.models.crops import with_ten_crops
-from rikeras.models.dbn import DBN, build_cdbn_model, build_dbn_model
-from rikeras.models.encoders import build_nca_model
-from rikeras.models.handout import build_cifar_model, build_mlp_model, build_small_cnn_model
+from rikeras.models.backbones.resnet import build_pretrained_model, build_resnet34
+from rikeras.models.handout.batch_norm import recompute_batch_norm
+from rikeras.models.handout.crops import with_ten_crops
+from rikeras.models.handout.small import build_cifar_model, build_mlp_model, build_small_cnn_model
 from rikeras.models.invariant import build_invariant_model
-from rikeras.models.related import build_dieleman_model, build_gao_ji_model
-from rikeras.models.resnet import build_pretrained_model, build_resnet34
-from rikeras.models.rif import build_rif_model
-from rikeras.models.unrolling import start_from, unroll
+from rikeras.models.thesis.baseline import build_baseline_model
+from rikeras.models.thesis.cheng import build_cheng_model
+from rikeras.models.thesis.dbn import DBN, build_cdbn_model, build_dbn_model
+from rikeras.models.thesis.encoders import build_nca_model
+from rikeras.models.thesis.related import build_dieleman_model, build_gao_ji_model
+from rikeras.models.thesis.rif import build_rif_model
+from rikeras.models.thesis.unrolling import start_from, unroll
 
 __all__ = [
     "DBN",

@@ -5,8 +5,8 @@ from typing import Any
 
 import keras
 
-from rikeras import replicas
-from rikeras.arguments import InputError, whole_number
+from rikeras.base import replicas
+from rikeras.base.arguments import InputError, whole_number
 from rikeras.losses import SmoothedCrossentropy
 from rikeras.optimizers import SharedLossScale
 

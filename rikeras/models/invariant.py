@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import keras
 
 from rikeras import layers
-from rikeras.arguments import number, one_of, whole_number
+from rikeras.base.arguments import number, one_of, whole_number
 from rikeras.layers.residual import oriented_batch_norm
 from rikeras.models.common import (
     class_probabilities,

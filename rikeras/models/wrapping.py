@@ -6,7 +6,7 @@ from typing import Any
 
 import keras
 
-from rikeras.arguments import InputError, Shape, Tensor
+from rikeras.base.arguments import InputError, Shape, Tensor
 
 
 class OnViews(keras.layers.Wrapper):

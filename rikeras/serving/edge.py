@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from rikeras.arguments import InputError
+from rikeras.base.arguments import InputError
 
 ONNX_OPSET = 17
 

@@ -14,9 +14,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from rikeras.arguments import InputError, number
-from rikeras.data.formats import ImageFormat
-from rikeras.data.images import MAX_PIXELS
+from rikeras.base.arguments import InputError, number
+from rikeras.data.reading.formats import ImageFormat
+from rikeras.data.reading.images import MAX_PIXELS
 from rikeras.serving import edge, image_bytes
 from rikeras.serving.folding import folded
 from rikeras.serving.versions import publish

@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from rikeras.arguments import Tensor
+from rikeras.base.arguments import Tensor
 from rikeras.layers import BatchNormalization, GroupConv2D, ResidualBlock, RotatedConv2D, device
 from rikeras.layers.base_conv import TurnedConv
 from rikeras.layers.grid import centred_conv

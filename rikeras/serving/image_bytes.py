@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from rikeras.data.formats import LUMA, ImageFormat
+from rikeras.data.reading.formats import LUMA, ImageFormat
 from rikeras.layers.resize import resize_to_frame
 
 PNG, JPEG = b"\x89PNG", b"\xff\xd8\xff"

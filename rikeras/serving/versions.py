@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rikeras.files import flush_to_disk
+from rikeras.base.files import flush_to_disk
 
 
 def publish(draft: Path, folder: Path) -> Path:

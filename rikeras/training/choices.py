@@ -6,8 +6,8 @@ import math
 import re
 from typing import Any
 
-from rikeras.arguments import InputError
-from rikeras.training.options import value_type
+from rikeras.base.arguments import InputError
+from rikeras.base.options import value_type
 
 MAX_CANDIDATES = 64
 # The starts of the names of the flags that leave the data and the kind of model as they are.

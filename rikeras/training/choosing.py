@@ -4,17 +4,17 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from rikeras.arguments import InputError
-from rikeras.data.scaling import with_scaling
-from rikeras.data.splits import Splits
-from rikeras.distribution import join_cluster
-from rikeras.progress import say
-from rikeras.training.checkpoint import Checkpoint
+from rikeras.base.arguments import InputError
+from rikeras.base.progress import say
+from rikeras.data.feeding.scaling import with_scaling
+from rikeras.data.feeding.splits import Splits
+from rikeras.runs.checkpoint import Checkpoint
+from rikeras.runs.folder import CHOICE_CHECKPOINT, Diverged
 from rikeras.training.choices import as_flags
 from rikeras.training.config import TrainConfig
+from rikeras.training.distribution import join_cluster
 from rikeras.training.fitting import fit_model, score_validation
 from rikeras.training.recipes import build_model, build_scaling, for_prediction
-from rikeras.training.run_folder import CHOICE_CHECKPOINT, Diverged
 
 
 def check_candidates(splits: Splits, config: TrainConfig) -> None:

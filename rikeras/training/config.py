@@ -4,21 +4,21 @@ import dataclasses
 from functools import partial
 from typing import Any
 
-from rikeras.arguments import InputError, number, one_of, whole_number
-from rikeras.data.augmentation import TURNS, Augmentation
-from rikeras.data.images import MAX_PIXELS, Reader, any_number, check_pages
-from rikeras.data.scaling import SCALINGS
-from rikeras.data.sources import SAMPLE
-from rikeras.data.tables import Columns
+from rikeras.base.arguments import InputError, number, one_of, whole_number
+from rikeras.base.options import check_options, choice, one_line, option, value_type
+from rikeras.data.feeding.augmentation import TURNS, Augmentation
+from rikeras.data.feeding.scaling import SCALINGS
+from rikeras.data.reading.images import MAX_PIXELS, Reader, any_number, check_pages
+from rikeras.data.sources.kinds import SAMPLE
+from rikeras.data.sources.tables import Columns
+from rikeras.geometry.turning import FILLS
 from rikeras.layers.base_rbm import VISIBLE_UNITS
-from rikeras.models import cheng, encoders, nca
 from rikeras.models.invariant import WIDTHS
-from rikeras.models.nca_data import check_batch_size
 from rikeras.models.precision import PRECISIONS
-from rikeras.models.rif import METHODS, OBJECTIVES, PROCEDURES, RIFSettings
+from rikeras.models.thesis import cheng, encoders, nca
+from rikeras.models.thesis.nca_data import check_batch_size
+from rikeras.models.thesis.rif import METHODS, OBJECTIVES, PROCEDURES, RIFSettings
 from rikeras.training.choices import as_flags, candidates
-from rikeras.training.options import check_options, choice, one_line, option, value_type
-from rikeras.turning import FILLS
 
 SMALL_MODELS = ("mlp", "small_cnn", "small_cnn_pooled", "cifar")
 HANDOUT_MODELS = (*SMALL_MODELS, "resnet34")

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from rikeras.data.listing import readable
-from rikeras.data.splits import Splits
+from rikeras.data.feeding.splits import Splits
+from rikeras.data.sources.listing import readable
 
 KINDS_NAMED = 6
 

@@ -10,20 +10,20 @@ from typing import Any
 import keras
 import numpy as np
 
-from rikeras.data.augmentation import Augmentation
-from rikeras.data.batches import ordered_batches, training_batches
+from rikeras.base.sampling import balanced_rows
+from rikeras.data.feeding.augmentation import Augmentation
+from rikeras.data.feeding.batches import ordered_batches, training_batches
+from rikeras.data.feeding.scaling import with_scaling
+from rikeras.data.feeding.splits import Splits
 from rikeras.data.parts import Part
-from rikeras.data.scaling import with_scaling
-from rikeras.data.splits import Splits
-from rikeras.distribution import join_cluster
 from rikeras.evaluation.angles import BATCH_SIZE, is_correct, random_eighths
 from rikeras.models import recompute_batch_norm
 from rikeras.models.precision import to_float32
-from rikeras.sampling import balanced_rows
-from rikeras.training.checkpoint import Checkpoint, History, training_state
+from rikeras.runs.checkpoint import Checkpoint, History, training_state
+from rikeras.runs.folder import Diverged
 from rikeras.training.config import TrainConfig
+from rikeras.training.distribution import join_cluster
 from rikeras.training.recipes import steps_per_epoch
-from rikeras.training.run_folder import Diverged
 
 
 class EpochLog(keras.callbacks.Callback):

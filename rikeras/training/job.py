@@ -11,20 +11,20 @@ from typing import Any
 import keras
 import numpy as np
 
-from rikeras.arguments import InputError
-from rikeras.data.loading import Loader
-from rikeras.data.scaling import with_scaling
-from rikeras.data.sources import SAMPLE, is_path, read_source, read_unlabelled
-from rikeras.data.split_record import part_checksums, split_record
-from rikeras.data.splits import (
+from rikeras.base.arguments import InputError
+from rikeras.base.files import write_text, written_whole
+from rikeras.base.progress import say
+from rikeras.data.feeding.scaling import with_scaling
+from rikeras.data.feeding.splits import (
     Splits,
     make_splits,
     with_few_labels,
     with_unlabelled,
     with_validation_in_train,
 )
-from rikeras.data.spreadsheets import ENCODING
-from rikeras.distribution import join_cluster
+from rikeras.data.sources.kinds import SAMPLE, is_path, read_source, read_unlabelled
+from rikeras.data.sources.loading import Loader
+from rikeras.data.sources.spreadsheets import ENCODING
 from rikeras.evaluation.angles import accuracy_at, score
 from rikeras.evaluation.invariance import check_invariance
 from rikeras.evaluation.markup import mistakes_gallery
@@ -35,13 +35,13 @@ from rikeras.evaluation.pictures import (
     pretraining_pictures,
 )
 from rikeras.evaluation.report import first_filters, render_report
-from rikeras.files import write_text, written_whole
-from rikeras.progress import say
+from rikeras.runs import folder as run_folder
+from rikeras.runs.checkpoint import Checkpoint, History
+from rikeras.runs.split_record import part_checksums, split_record
 from rikeras.serving import export_model
-from rikeras.training import run_folder
-from rikeras.training.checkpoint import Checkpoint, History
 from rikeras.training.choosing import check_candidates, choose
 from rikeras.training.config import TrainConfig
+from rikeras.training.distribution import join_cluster
 from rikeras.training.findings import data_warnings, describe_data
 from rikeras.training.fitting import fit_model, kept_epoch
 from rikeras.training.pretraining import pretrain

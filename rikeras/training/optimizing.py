@@ -6,7 +6,7 @@ from typing import Any
 import keras
 
 from rikeras.models.common import compile_classifier
-from rikeras.models.phases import phase2_start
+from rikeras.models.thesis.phases import phase2_start
 from rikeras.optimizers import FilterMuon, Momentum
 from rikeras.schedules import InverseDecay, StepDecay
 from rikeras.training.config import TrainConfig

@@ -9,13 +9,13 @@ from typing import Any
 import keras
 import numpy as np
 
-from rikeras.data.augmentation import Augmentation
-from rikeras.data.batches import training_batches
+from rikeras.data.feeding.augmentation import Augmentation
+from rikeras.data.feeding.batches import training_batches
 from rikeras.data.parts import Part
 from rikeras.data.store import Images
 from rikeras.models import DBN, build_cdbn_model, build_dbn_model, start_from
-from rikeras.models.dbn import ADAM_BETA
-from rikeras.training.checkpoint import Checkpoint, History
+from rikeras.models.thesis.dbn import ADAM_BETA
+from rikeras.runs.checkpoint import Checkpoint, History
 from rikeras.training.config import TrainConfig
 from rikeras.training.fitting import EpochLog
 

@@ -9,11 +9,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from rikeras.arguments import InputError
+from rikeras.base.arguments import InputError
+from rikeras.data.feeding.scaling import learn_scaling
+from rikeras.data.feeding.splits import Splits
 from rikeras.data.parts import Part
-from rikeras.data.scaling import learn_scaling
-from rikeras.data.splits import Splits
-from rikeras.distribution import join_cluster
 from rikeras.models import (
     build_baseline_model,
     build_cheng_model,
@@ -27,15 +26,16 @@ from rikeras.models import (
     build_resnet34,
     build_rif_model,
     build_small_cnn_model,
-    imagenet,
     make_invariant,
     with_ten_crops,
 )
+from rikeras.models.backbones import imagenet
 from rikeras.models.common import require_quarter_turns
-from rikeras.models.dbn import LEARNING_RATES
 from rikeras.models.invariant import LABEL_SMOOTHING, LEARNING_RATE, WEIGHT_DECAY
 from rikeras.models.precision import building_in
+from rikeras.models.thesis.dbn import LEARNING_RATES
 from rikeras.training.config import PLAIN_MODELS, TrainConfig
+from rikeras.training.distribution import join_cluster
 from rikeras.training.optimizing import compile_for
 
 MOMENTUM_LEARNING_RATE = 0.02

@@ -3,13 +3,13 @@
 import dataclasses
 from pathlib import Path
 
-from rikeras.arguments import InputError
-from rikeras.data.splits import Splits, with_validation_in_train
-from rikeras.distribution import Cluster
-from rikeras.progress import say
-from rikeras.training.checkpoint import data_digest
+from rikeras.base.arguments import InputError
+from rikeras.base.progress import say
+from rikeras.data.feeding.splits import Splits, with_validation_in_train
+from rikeras.runs.checkpoint import data_digest
 from rikeras.training.choosing import check_candidates, choose
 from rikeras.training.config import TrainConfig
+from rikeras.training.distribution import Cluster
 from rikeras.training.fitting import fit_model
 from rikeras.training.recipes import build_model, build_scaling
 

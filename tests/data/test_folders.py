@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from rikeras.arguments import InputError
-from rikeras.data.loading import Loader
-from rikeras.data.sources import read_source
-from rikeras.data.split_record import part_checksums
-from rikeras.data.splits import make_splits
+from rikeras.base.arguments import InputError
+from rikeras.data.feeding.splits import make_splits
+from rikeras.data.sources.kinds import read_source
+from rikeras.data.sources.loading import Loader
+from rikeras.runs.split_record import part_checksums
 from rikeras.training.findings import data_warnings
 
 GREY = np.arange(48, dtype="uint8").reshape(6, 8)

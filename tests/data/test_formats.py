@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import rikeras
-from rikeras.arguments import InputError
-from rikeras.data.formats import ImageFormat, choose_format
-from rikeras.data.images import Header, Reader
-from rikeras.data.scaling import learn_scaling
+from rikeras.base.arguments import InputError
+from rikeras.data.feeding.scaling import learn_scaling
+from rikeras.data.reading.formats import ImageFormat, choose_format
+from rikeras.data.reading.images import Header, Reader
 from rikeras.data.store import StoredImages
 from rikeras.geometry.resizing import resize
 from rikeras.training import TrainConfig

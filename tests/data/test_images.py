@@ -12,7 +12,7 @@ import tifffile
 from PIL import Image, ImageOps
 
 import rikeras
-from rikeras.arguments import InputError
+from rikeras.base.arguments import InputError
 from rikeras.data import read_image
 
 RNG = np.random.default_rng(0)

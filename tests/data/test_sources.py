@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from rikeras.arguments import InputError
-from rikeras.data.sources import read_source
-from rikeras.data.splits import make_splits
+from rikeras.base.arguments import InputError
+from rikeras.data.feeding.splits import make_splits
+from rikeras.data.sources.kinds import read_source
 from tests.support import small_arrays
 
 CLEAN = small_arrays()

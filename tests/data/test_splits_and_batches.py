@@ -4,14 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.utils import compute_sample_weight
 
-from rikeras.arguments import InputError
-from rikeras.data.augmentation import Augmentation
-from rikeras.data.batches import training_batches
+from rikeras.base.arguments import InputError
+from rikeras.data.feeding.augmentation import Augmentation
+from rikeras.data.feeding.batches import training_batches
+from rikeras.data.feeding.scaling import learn_scaling
+from rikeras.data.feeding.splits import hold_out, make_splits
 from rikeras.data.parts import Part
-from rikeras.data.scaling import learn_scaling
-from rikeras.data.splits import hold_out, make_splits
+from rikeras.geometry.turning import turn_images
 from rikeras.training.fitting import class_weights
-from rikeras.turning import turn_images
 from tests.support import noise, rot90
 
 

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rikeras.arguments import InputError
+from rikeras.base.arguments import InputError
+from rikeras.data.feeding.splits import hold_out, make_splits
 from rikeras.data.parts import Part
-from rikeras.data.splits import hold_out, make_splits
-from rikeras.data.spreadsheets import text_cell
-from rikeras.data.tables import Columns, list_table
+from rikeras.data.sources.spreadsheets import text_cell
+from rikeras.data.sources.tables import Columns, list_table
 
 CLEAN = "path,label\nscans/a.png,cat\nscans/b é.png,=dog\n"
 

@@ -9,7 +9,7 @@ import pytest
 
 import rikeras
 from rikeras.cli.main import main
-from rikeras.models import imagenet
+from rikeras.models.backbones import imagenet
 from tests.support import ROOT, small_arrays
 
 

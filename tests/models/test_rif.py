@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 from rikeras import build_baseline_model, build_rif_model
-from rikeras.models.phases import PhaseClock
+from rikeras.models.thesis.phases import PhaseClock
 from tests.support import noise, rot90, run_python
 
 SHAPE = (8, 8, 1)

@@ -9,8 +9,8 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
-from rikeras.data.formats import ImageFormat
-from rikeras.data.images import Reader, Unreadable
+from rikeras.data.reading.formats import ImageFormat
+from rikeras.data.reading.images import Reader, Unreadable
 from rikeras.serving.image_bytes import decode
 
 LIMIT = 1000

@@ -15,12 +15,12 @@ import pytest
 import tensorflow as tf
 
 import rikeras
-from rikeras.arguments import InputError
+from rikeras.base.arguments import InputError
 from rikeras.cli.flags import parse_config
-from rikeras.data.augmentation import Augmentation
-from rikeras.data.batches import training_batches
-from rikeras.distribution import join_cluster
+from rikeras.data.feeding.augmentation import Augmentation
+from rikeras.data.feeding.batches import training_batches
 from rikeras.optimizers import SharedLossScale
+from rikeras.training.distribution import join_cluster
 from rikeras.training.fitting import fit_model
 from rikeras.training.job import load_data
 from rikeras.training.recipes import build_model, build_scaling

@@ -9,7 +9,7 @@ from PIL import Image
 
 import rikeras
 from rikeras.cli.flags import parse_config
-from rikeras.data.scaling import learn_scaling
+from rikeras.data.feeding.scaling import learn_scaling
 from rikeras.evaluation.pictures import pretraining_pictures
 from rikeras.training import train
 from rikeras.training.job import load_data

@@ -10,15 +10,15 @@ import keras
 import numpy as np
 import pytest
 
-from rikeras.arguments import InputError
+from rikeras.base.arguments import InputError
 from rikeras.cli.flags import parse_config
-from rikeras.data.scaling import learn_scaling
+from rikeras.data.feeding.scaling import learn_scaling
+from rikeras.runs.checkpoint import Checkpoint
+from rikeras.runs.folder import claim_run_folder
 from rikeras.training import TrainConfig, train
-from rikeras.training.checkpoint import Checkpoint
 from rikeras.training.fitting import fit_model
 from rikeras.training.job import load_data
 from rikeras.training.recipes import build_model
-from rikeras.training.run_folder import claim_run_folder
 from tests.support import ROOT, small_arrays, write_class_folders
 
 

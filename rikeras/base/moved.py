@@ -1,0 +1,32 @@
+"""Keeps modules importable under the names that a release gave them."""
+
+import importlib
+import sys
+from importlib.machinery import ModuleSpec
+from typing import Any
+
+MOVED = {
+    "rikeras.arguments": "rikeras.base.arguments",
+    "rikeras.data.formats": "rikeras.data.reading.formats",
+    "rikeras.data.images": "rikeras.data.reading.images",
+    "rikeras.distribution": "rikeras.training.distribution",
+    "rikeras.models.nca": "rikeras.models.thesis.nca",
+    "rikeras.models.rif": "rikeras.models.thesis.rif",
+    "rikeras.replicas": "rikeras.base.replicas",
+}
+
+
+class MovedModules:
+    """An entry of `sys.meta_path`, which finds the old names and loads the new."""
+
+    def find_spec(self: Any, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        return ModuleSpec(name, self) if name in MOVED else None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: Any) -> None:
+        sys.modules[module.__name__] = importlib.import_module(MOVED[module.__name__])
+
+
+sys.meta_path.append(MovedModules())

@@ -1,0 +1,1 @@
+"""Seeded splits, and the batches that a model is fed."""

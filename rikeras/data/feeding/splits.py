@@ -1,0 +1,189 @@
+"""Numbers the classes, and holds out the parts that a source lacks."""
+
+import dataclasses
+
+import numpy as np
+
+from rikeras.base.arguments import InputError
+from rikeras.base.sampling import balanced_rows
+from rikeras.data.parts import Part
+from rikeras.data.reading.formats import ImageFormat, format_of
+from rikeras.data.sources.loading import Loader
+from rikeras.data.store import Images, band_range, joined
+
+
+@dataclasses.dataclass(frozen=True)
+class Splits:
+    """Three disjoint parts whose labels index `class_names`. Validation may be empty.
+
+    `unlabelled` holds the images for pretraining, if there is to be any. `loader` knows their
+    format, and what was found in their files.
+    """
+
+    train: Part
+    validation: Part
+    test: Part
+    class_names: list[str]
+    unlabelled: Images | None = None
+    loader: Loader = dataclasses.field(default_factory=Loader)
+
+    @property
+    def format(self) -> ImageFormat:
+        return self.loader.format or format_of(self.train.images)
+
+    @property
+    def parts(self) -> dict[str, Part]:
+        return {"train": self.train, "validation": self.validation, "test": self.test}
+
+    @property
+    def every_image(self) -> Images:
+        """Those that training reads, with labels or without."""
+        return self.train.images if self.unlabelled is None else self.unlabelled
+
+
+def hold_out(part: Part, fraction: float, seed: int) -> tuple[Part, Part]:
+    """(kept, held out), stratified. Every class keeps at least one image."""
+    rng = np.random.default_rng(seed)
+    if part.groups is not None:
+        held = _held_groups(part.labels, part.groups, fraction, rng)
+        return part.select(~held), part.select(held)
+    place_in_class = np.empty(len(part))
+    for label in np.unique(part.labels):
+        rows = np.flatnonzero(part.labels == label)
+        place_in_class[rng.permutation(rows)] = np.arange(1, len(rows) + 1) / len(rows)
+    first = np.argsort(place_in_class, kind="stable")[: round(fraction * len(part))]
+    held = np.zeros(len(part), bool)
+    held[first] = place_in_class[first] < 1
+    return part.select(~held), part.select(held)
+
+
+def _held_groups(
+    labels: np.ndarray, groups: np.ndarray, fraction: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Takes each group, in a random order, if that brings the classes' shares nearer to `fraction`.
+
+    scikit-learn's StratifiedGroupKFold offers only shares of 1/k, and may hold out a whole class.
+    """
+    labels, groups = (np.unique(x, return_inverse=True)[1] for x in (labels, groups))
+    members = np.split(labels[np.argsort(groups)], np.cumsum(np.bincount(groups))[:-1])
+    sizes = np.bincount(labels)
+    taken, is_held = np.zeros_like(sizes), np.zeros(len(members), bool)
+    order = rng.permutation(len(members)) if fraction else ()
+    # Groups may all overshoot the share, so a second round serves each class that has none yet.
+    for is_second_round in (False, True):
+        for group in order:
+            after = taken + np.bincount(members[group], minlength=len(sizes))
+            if is_held[group] or (after == sizes).any():
+                continue
+            errors = [np.square(x / sizes - fraction).sum() for x in (taken, after)]
+            if not taken[after > taken].any() if is_second_round else errors[1] < errors[0]:
+                taken, is_held[group] = after, True
+    return is_held[groups]
+
+
+def make_splits(
+    parts: dict[str, Part],
+    *,
+    seed: int = 0,
+    validation_fraction: float = 0.1,
+    test_fraction: float = 0.2,
+    merge_6_9: bool = False,
+) -> Splits:
+    """With `merge_6_9`, nines are labelled 6: a half turn makes one the other."""
+    parts, class_names = _number_classes(parts, merge_6_9)
+    train, test, validation = parts["train"], parts.get("test"), parts.get("validation")
+    for name, part in parts.items():
+        if part.images.shape[1:] != train.images.shape[1:]:
+            raise InputError(
+                f"The {name} images have shape {part.images.shape[1:]}, but the training images "
+                f"have {train.images.shape[1:]}."
+            )
+    _require_one_scale({name: part.images for name, part in parts.items()})
+    _require_separate_groups(parts)
+    if test is None:
+        train, test = hold_out(train, test_fraction, seed)
+        if not test and train.groups is not None:
+            raise InputError(
+                "No group can be held out for testing, since each holds all of some class. If the "
+                "group column is not a patient, a scene or the like, give --group_column=none."
+            )
+        if not test:
+            raise InputError("No image is left for testing; add images or raise test_fraction.")
+    if validation is None:
+        train, validation = hold_out(train, validation_fraction, seed)
+    return Splits(train, validation, test, class_names)
+
+
+def with_few_labels(splits: Splits, count: int, seed: int) -> Splits:
+    """Keeps `count` training images, shared equally among the classes."""
+    if not len(splits.class_names) <= count <= len(splits.train):
+        raise InputError(
+            f"The number of labels must be from {len(splits.class_names)}, one for each class, to "
+            f"{len(splits.train)}, the training images, not {count}."
+        )
+    rows = balanced_rows(splits.train.labels, count, np.random.default_rng(seed))
+    return dataclasses.replace(splits, train=splits.train.select(rows))
+
+
+def with_validation_in_train(splits: Splits) -> Splits:
+    first, second = splits.train, splits.validation
+    lists = ([getattr(part, name) for part in (first, second)] for name in ("paths", "groups"))
+    both = Part(
+        joined(first.images, second.images),
+        np.concatenate([first.labels, second.labels]),
+        *(None if pair[0] is None else np.concatenate(pair) for pair in lists),
+    )
+    return dataclasses.replace(splits, train=both, validation=second.select(slice(0)))
+
+
+def with_unlabelled(splits: Splits, more: Images | None = None) -> Splits:
+    """Gathers the images for pretraining: all but the test part's, and any `more`."""
+    own = splits.train.images
+    images = [own, splits.validation.images]
+    if more is not None:
+        fits = more.shape[1:] in (own.shape[1:], (*own.shape[1:3], 1))
+        if not fits or more.dtype != own.dtype:
+            raise InputError(
+                f"The unlabelled images are {more.shape[1:]} {more.dtype}, but the training images "
+                f"are {own.shape[1:]} {own.dtype}."
+            )
+        _require_one_scale({"train": own, "unlabelled": more})
+        images.append(more)
+    return dataclasses.replace(splits, unlabelled=joined(*images))
+
+
+def _require_separate_groups(parts: dict[str, Part]) -> None:
+    first_part: dict[str, str] = {}
+    for name, part in parts.items():
+        for group in () if part.groups is None else np.unique(part.groups).tolist():
+            if first_part.setdefault(group, name) != name:
+                raise InputError(
+                    f"The group {group!r} is in both the {first_part[group]} and the {name} split. "
+                    "If that is meant, give --group_column=none."
+                )
+
+
+def _require_one_scale(images: dict[str, Images]) -> None:
+    peaks = {name: float(band_range(pixels)[1].max()) for name, pixels in images.items()}
+    if 0 < min(peaks.values()) <= 1 and max(peaks.values()) > 100:
+        raise InputError(f"The parts are scaled differently; their brightest pixels are {peaks}.")
+
+
+def _number_classes(parts: dict[str, Part], merge_6_9: bool) -> tuple[dict[str, Part], list[str]]:
+    names = {name: part.labels.astype(str) for name, part in parts.items()}
+    if merge_6_9:
+        if not {"6", "9"} <= set(names["train"]):
+            raise InputError("merge_6_9 needs classes named 6 and 9 in the training data.")
+        names = {name: np.where(labels == "9", "6", labels) for name, labels in names.items()}
+    present = set(names["train"].tolist())
+    class_names = [c for c in np.unique(parts["train"].labels).astype(str).tolist() if c in present]
+    if len(class_names) < 2:
+        raise InputError(f"Training needs at least two classes, but has only {class_names}.")
+    index = {class_name: number for number, class_name in enumerate(class_names)}
+    numbered = {}
+    for name, labels in names.items():
+        if unseen := sorted(set(labels.tolist()) - present):
+            raise InputError(f"The {name} part has classes with no training image: {unseen[:10]}.")
+        numbers = np.array([index[c] for c in labels], np.int32)
+        numbered[name] = dataclasses.replace(parts[name], labels=numbers)
+    return numbered, class_names

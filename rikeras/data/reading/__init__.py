@@ -1,0 +1,1 @@
+"""One image file, as pixels in the format that a model takes."""

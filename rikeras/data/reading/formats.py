@@ -1,0 +1,139 @@
+"""The one size, number of channels and bit depth that a model takes, and how a file gets there."""
+
+import dataclasses
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from rikeras.data.reading.images import Header, Reader, Unreadable
+from rikeras.data.store import Images, StoredImages
+from rikeras.geometry.resizing import resize
+
+MAX_DEFAULT_SIZE = 128
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601, as Pillow has it.
+WHITES = (1, 255, 65535)
+
+
+@dataclasses.dataclass(frozen=True)
+class ImageFormat:
+    """
+    Attributes:
+        shape: (height, width, channels).
+        dtype: "uint8", "uint16" or "float32".
+        white: The value of full brightness, if the training images make it plain. Only then can
+            a file of another depth be converted.
+        resizes: Whether the training images were resized. The model then resizes its input too.
+    """
+
+    shape: tuple[int, ...]
+    dtype: str
+    white: int | None = None
+    resizes: bool = False
+
+    def read(self, path: Path, reader: Reader) -> np.ndarray:
+        """The file's pixels in this format, as floats."""
+        image = reader.read(path)
+        if image.dtype.kind == "f" and not np.abs(image).max() <= np.finfo(np.float32).max:
+            raise Unreadable(
+                path, "has NaN or infinite pixels; give --no_data=0, or another value for them"
+            )
+        return self._convert(image, self._depth_factor(image, path), path)
+
+    def convert_all(self, images: Images, source: str) -> Images:
+        """A source's array of images, in this format."""
+        if (images.shape[1:], images.dtype) == (self.shape, self.dtype):
+            return images
+        images, path = np.asarray(images), Path(source)
+        factor = self._depth_factor(images, path)
+        converted = (self.stored(self._convert(image, factor, path)) for image in images)
+        return StoredImages.of(converted, self.shape, self.dtype)
+
+    def _convert(self, image: np.ndarray, factor: float, path: Path) -> np.ndarray:
+        image = self._to_frame(self._without_alpha(image, path)) * np.float32(factor)
+        if image.shape[2] == 3 and self.shape[2] == 1:
+            return image @ LUMA[:, None]
+        return np.broadcast_to(image, self.shape)
+
+    def stored(self, image: np.ndarray) -> np.ndarray:
+        """Floats from `read`, at this format's depth."""
+        return (image if self.dtype == "float32" else np.rint(image)).astype(self.dtype)
+
+    def _depth_factor(self, image: np.ndarray, path: Path) -> float:
+        if stored_type(image.dtype) == self.dtype:
+            return 1
+        white = white_level(image)
+        if white and self.white and white < self.white and stored_type(image.dtype) == "float32":
+            # Small numbers may be a dark image's own counts, unless they are fractions of 1.
+            white = 1 if white == 1 and (image % 1).any() else None
+        if white is None or self.white is None:
+            unknown = "its" if white is None else "their"
+            raise Unreadable(
+                path,
+                f"is {image.dtype}, but the training images are {self.dtype}, and {unknown} pixels "
+                f"do not show which value is white; save it as {self.dtype}",
+            )
+        return self.white / white
+
+    def _without_alpha(self, image: np.ndarray, path: Path) -> np.ndarray:
+        """Drops a TIFF's last band only if the model has no use for it and it is wholly opaque."""
+        bands, wanted = image.shape[2], self.shape[2]
+        if bands == wanted or {bands, wanted} == {1, 3}:
+            return image
+        if wanted in (1, 3) and has_opaque_alpha(image):
+            return image[..., :-1]
+        raise Unreadable(path, f"has {bands} bands, but the training images have {wanted}")
+
+    def _to_frame(self, image: np.ndarray) -> np.ndarray:
+        height, width = self.shape[:2]
+        if height != width and image.shape[0] == image.shape[1]:
+            # It fits no way round better than another, so all its turns must choose the same one.
+            image = min((np.rot90(image, k) for k in range(4)), key=lambda each: each.tobytes())
+        elif (image.shape[0] - image.shape[1]) * (height - width) < 0:
+            image = np.rot90(image)
+        if image.shape[:2] == (height, width):
+            return image.astype(np.float32)
+        return resize(image, height, width)
+
+
+def has_opaque_alpha(image: np.ndarray) -> bool:
+    opaque = np.iinfo(image.dtype).max if image.dtype.kind == "u" else 1
+    return image.shape[2] in (2, 4) and bool((image[..., -1] == opaque).all())
+
+
+def stored_type(dtype: np.dtype | str) -> str:
+    name = np.dtype(dtype).name
+    return name if name in ("uint8", "uint16") else "float32"
+
+
+def white_level(pixels: np.ndarray) -> int | None:
+    """None unless the pixels nearly fill a usual range: a 16-bit file may hold 12 bits or 14."""
+    if pixels.dtype == np.uint8:
+        return 255
+    if not pixels.min() >= 0:
+        return None
+    whites = WHITES[-1:] if pixels.dtype == np.uint16 else WHITES
+    return next((white for white in whites if white / 4 < float(pixels.max()) <= white), None)
+
+
+def format_of(images: Images) -> ImageFormat:
+    """That of images which are already arrays."""
+    return ImageFormat(images.shape[1:], images.dtype.name, white_level(np.asarray(images)))
+
+
+def choose_format(headers: Sequence[Header], size: int | None) -> ImageFormat:
+    """Follows most of the files. `size` is the longer side, or 0 for the files' own."""
+    depths = Counter(stored_type(header.dtype) for header in headers)
+    dtype = max(depths, key=lambda name: (depths[name], np.dtype(name).itemsize))
+    counts = Counter(header.channels for header in headers)
+    if counts[3]:
+        counts[3] += counts.pop(1, 0)  # Grey fits among colour, and loses nothing.
+    channels = max(counts, key=lambda count: (counts[count], -count))
+
+    usual = statistics.median_high(max(header[:2]) for header in headers)
+    size = min(usual, MAX_DEFAULT_SIZE) if size is None else size or usual
+    if size == usual and len({header[:2] for header in headers}) == 1:
+        return ImageFormat((*headers[0][:2], channels), dtype)
+    return ImageFormat((size, size, channels), dtype, resizes=True)

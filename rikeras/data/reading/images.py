@@ -1,0 +1,142 @@
+"""Reads one image file, or says why it cannot be used."""
+
+import contextlib
+import dataclasses
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, UnidentifiedImageError
+
+from rikeras.base.arguments import InputError, number, whole_number
+from rikeras.data.reading.decoding import Opened, open_image
+
+SUFFIXES = ".bmp .gif .jfif .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split()  # noqa: SIM905
+MAX_PIXELS = 50_000_000
+PAGE_RULES = ("max", "mean", "bands")
+
+
+class Unreadable(InputError):
+    """One file cannot be used. `reason` completes a sentence that starts with its name."""
+
+    def __init__(self, path: str | os.PathLike[str], reason: str) -> None:
+        super().__init__(f"{path} {reason}.")
+        self.reason = reason
+
+
+class Header(NamedTuple):
+    height: int
+    width: int
+    channels: int
+    dtype: str
+
+
+def check_pages(name: str, value: str | int) -> None:
+    if value not in PAGE_RULES and not (str(value).isdecimal() and int(value)):
+        raise InputError(f"{name} must be max, mean, bands or a page from 1 up, not {value!r}.")
+
+
+def any_number(name: str, value: float) -> None:
+    number(name, value, low=-1e30, high=1e30)
+
+
+@dataclasses.dataclass(frozen=True)
+class Reader:
+    """`read_image` describes the attributes."""
+
+    pages: str | int | None = None
+    no_data: float | None = None
+    max_pixels: int = MAX_PIXELS
+
+    def __post_init__(self) -> None:
+        if self.pages is not None:
+            check_pages("pages", self.pages)
+        if self.no_data is not None:
+            any_number("no_data", self.no_data)
+        if whole_number("max_pixels", self.max_pixels) > (Image.MAX_IMAGE_PIXELS or math.inf):
+            Image.MAX_IMAGE_PIXELS = self.max_pixels  # Pillow has no limit for one call.
+
+    def header(self, path: Path) -> Header:
+        """What `read` would give, found without decoding."""
+        with self._open(path) as image:
+            pages, height, width, channels = image.shape
+        return Header(
+            height, width, channels * (pages if self.pages == "bands" else 1), image.dtype.name
+        )
+
+    def read(self, path: Path) -> np.ndarray:
+        with self._open(path) as image:
+            pages = image.decode().astype(image.dtype.name, copy=False)
+        if self.no_data is not None and pages.dtype.kind == "f":
+            pages = np.where(np.isfinite(pages), pages, self.no_data)
+        if len(pages) == 1:
+            return pages[0]
+        if self.pages == "max":
+            return pages.max(axis=0)
+        if self.pages == "mean":
+            mean = pages.mean(axis=0)
+            return (mean if pages.dtype.kind == "f" else np.rint(mean)).astype(pages.dtype)
+        if self.pages == "bands":
+            return np.concatenate(pages, axis=-1)
+        return pages[int(self.pages or 1) - 1]
+
+    @contextlib.contextmanager
+    def _open(self, path: Path) -> Iterator[Opened]:
+        if not os.path.isfile(path):
+            raise Unreadable(path, "is not a file" if os.path.exists(path) else "does not exist")
+        if not path.stat().st_size:
+            raise Unreadable(path, "is empty")
+        try:
+            with open_image(path) as image:
+                if reason := self._refusal(image):
+                    raise Unreadable(path, reason)
+                yield image
+        except Unreadable:
+            raise
+        except Image.DecompressionBombError as error:
+            raise Unreadable(path, self._too_large()) from error
+        except UnidentifiedImageError as error:
+            raise Unreadable(path, "cannot be decoded (it is no image of a known type)") from error
+        except Exception as error:  # The decoders' errors for damaged files share no base class.
+            raise Unreadable(path, f"cannot be decoded ({error})") from error
+
+    def _refusal(self, image: Opened) -> str | None:
+        pages = image.shape[0]
+        if pages > 1 and self.pages is None:
+            return (
+                f"has {pages} pages; give --pages=max or mean to merge them, bands to make them "
+                "channels, or a page's number"
+            )
+        if str(self.pages).isdecimal() and 1 < pages < int(self.pages or 1):
+            return f"has only {pages} pages, but --pages={self.pages}"
+        if math.prod(image.shape[:3]) > self.max_pixels:
+            return self._too_large()
+        if image.dtype.kind not in "uif" or 0 in image.shape:
+            return f"holds {image.dtype} of shape {image.shape[1:]}, not pixels"
+        return None
+
+    def _too_large(self) -> str:
+        return f"has more than {self.max_pixels:,} pixels; raise --max_pixels to read it"
+
+
+def read_image(
+    path: str | os.PathLike[str],
+    *,
+    pages: str | int | None = None,
+    no_data: float | None = None,
+    max_pixels: int = MAX_PIXELS,
+) -> np.ndarray:
+    """(height, width, channels) in the file's own bit depth.
+
+    A photo comes as a viewer shows it, with transparency over white. A TIFF keeps every band.
+
+    Args:
+        pages: For a file with several: "max" or "mean" merges them, "bands" makes them channels,
+            and a number, from 1, picks one. Without it, such a file is refused.
+        no_data: Replaces NaN and infinite pixels.
+        max_pixels: A larger image, counting all its pages, is refused from its header.
+    """
+    return Reader(pages, no_data, max_pixels).read(Path(path))

@@ -1,0 +1,1 @@
+"""Which images and labels a folder, a table or an array holds."""

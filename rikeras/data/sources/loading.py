@@ -1,0 +1,163 @@
+"""Decodes listed files in parallel, once, into one format on disk."""
+
+import dataclasses
+import os
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from rikeras.base.arguments import InputError
+from rikeras.base.progress import with_progress
+from rikeras.data.parts import Part
+from rikeras.data.reading.formats import (
+    ImageFormat,
+    choose_format,
+    has_opaque_alpha,
+    stored_type,
+    white_level,
+)
+from rikeras.data.reading.images import Header, Reader, Unreadable
+from rikeras.data.sources.listing import Entry, Listing
+from rikeras.data.store import StoredImages
+
+T = TypeVar("T")
+
+THREADS = min(8, os.cpu_count() or 1)
+FILES_A_TASK = 8
+FILES_SAMPLED = 32
+MAX_FILES_NAMED = 20
+
+
+def for_each_file(
+    work: Callable[[Path], T], paths: Sequence[Path], doing: str
+) -> Iterator[T | Unreadable]:
+    """In order, with progress. The threads stay only a little ahead, which bounds memory."""
+
+    def attempt(path: Path) -> T | Unreadable:
+        try:
+            return work(path)
+        except Unreadable as error:
+            return Unreadable(path, error.reason)  # A traceback would keep the pixels alive.
+
+    def results() -> Iterator[T | Unreadable]:
+        with ThreadPoolExecutor(THREADS) as pool:
+            tasks: deque[Future[list[T | Unreadable]]] = deque()
+            for start in range(0, len(paths), FILES_A_TASK):
+                tasks.append(pool.submit(list, map(attempt, paths[start : start + FILES_A_TASK])))
+                if len(tasks) > THREADS:
+                    yield from tasks.popleft().result()
+            for task in tasks:
+                yield from task.result()
+
+    return with_progress(results(), doing, len(paths), "files")
+
+
+@dataclasses.dataclass
+class Loader:
+    """Gives every listing one format: `format`, or else the first's. It records what it finds.
+
+    Attributes:
+        size: The longer side of a format that it chooses; see `choose_format`.
+        kinds: How many of the files that chose the format had each header.
+        left_out: Each name's reason, as in a `Listing`.
+        unreadable: How many of those are images that were skipped.
+    """
+
+    reader: Reader = dataclasses.field(default_factory=Reader)
+    size: int | None = None
+    skip_unreadable: bool = False
+    format: ImageFormat | None = None
+    kinds: Counter[Header] = dataclasses.field(default_factory=Counter)
+    left_out: dict[str, str] = dataclasses.field(default_factory=dict)
+    unreadable: int = 0
+
+    def load(self, listing: Listing) -> dict[str, Part]:
+        self.left_out |= listing.left_out
+        form = self.format = self.format or self._choose_format(listing.entries)
+        paths = [entry.path for entry in listing.entries]
+        kept: list[Entry] = []
+        problems: dict[str, str] = {}
+
+        def decoded() -> Iterator[np.ndarray]:
+            images = for_each_file(
+                lambda path: form.stored(form.read(path, self.reader)), paths, "Decoding"
+            )
+            for entry, image in zip(listing.entries, images, strict=True):
+                if isinstance(image, Unreadable):
+                    problems[str(entry.path)] = image.reason
+                else:
+                    kept.append(entry)
+                    yield image
+
+        images = StoredImages.of(decoded(), form.shape, form.dtype)
+        if problems and not (self.skip_unreadable and kept):
+            raise _refusal(problems, can_skip=bool(kept))
+        self.left_out |= problems
+        self.unreadable += len(problems)
+        files, labels, parts, groups = zip(*kept, strict=True)
+        every = Part(
+            images,
+            np.array(labels),
+            np.array([*map(str, files)], object),
+            np.array(groups) if any(groups) else None,
+        )
+        return {name: every.select(np.array(parts) == name) for name in dict.fromkeys(parts)}
+
+    def _choose_format(self, entries: list[Entry]) -> ImageFormat:
+        if not (paths := [entry.path for entry in entries if entry.part == "train"]):
+            raise InputError("No image is in the train part.")
+        found = dict(zip(paths, for_each_file(self.reader.header, paths, "Opening"), strict=True))
+        headers = {path: header for path, header in found.items() if isinstance(header, Header)}
+        problems = {str(path): e.reason for path, e in found.items() if isinstance(e, Unreadable)}
+        if not headers:
+            raise _refusal(problems, can_skip=False)
+        self.kinds = Counter(headers.values())
+        form = choose_format(self._less_needless_alpha(headers), self.size)
+        if form.dtype == "uint8":
+            return dataclasses.replace(form, white=255)
+
+        def extremes(path: Path) -> np.ndarray:
+            image = self.reader.read(path)
+            return np.array([image.min(), image.max()], form.dtype)
+
+        usual = [path for path, each in headers.items() if stored_type(each.dtype) == form.dtype]
+        values = _sample(extremes, usual)
+        return dataclasses.replace(form, white=white_level(np.array(values)) if values else None)
+
+    def _less_needless_alpha(self, headers: dict[Path, Header]) -> list[Header]:
+        """An opaque last band counts for nothing if other files do without it."""
+        extra = [path for path, each in headers.items() if each.channels in (2, 4)]
+        if not (0 < len(extra) < len(headers)) or not all(
+            _sample(lambda path: has_opaque_alpha(self.reader.read(path)), extra)
+        ):
+            return list(headers.values())
+        return [
+            each._replace(channels=each.channels - (each.channels in (2, 4)))
+            for each in headers.values()
+        ]
+
+
+def _sample(work: Callable[[Path], T], paths: list[Path]) -> list[T]:
+    results = for_each_file(work, paths[:: len(paths) // FILES_SAMPLED + 1], "Sampling")
+    return [result for result in results if not isinstance(result, Unreadable)]
+
+
+def _refusal(problems: dict[str, str], can_skip: bool) -> InputError:
+    """Names the files by reason, so that one fault in every file is said once."""
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in problems.items():
+        by_reason.setdefault(reason, []).append(name)
+    sentences = []
+    for reason, names in list(by_reason.items())[:MAX_FILES_NAMED]:
+        shown = names[: max(1, MAX_FILES_NAMED // len(by_reason)) if can_skip else 1]
+        shown = names if len(problems) <= MAX_FILES_NAMED else shown
+        more = f" and {len(names) - len(shown):,} more" if len(names) > len(shown) else ""
+        sentences.append(f"{', '.join(shown)}{more}{': each' if len(names) > 1 else ''} {reason}.")
+    advice = " --skip_unreadable lists them all and goes on without them." if can_skip else ""
+    return InputError(
+        f"{len(problems):,} of the images cannot be used. {' '.join(sentences)}{advice}"
+    )

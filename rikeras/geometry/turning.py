@@ -1,0 +1,65 @@
+"""Turning images and feature maps, with gradients, on any Keras back end."""
+
+import math
+from typing import Any
+
+from keras import ops
+
+from rikeras.base.arguments import Tensor, one_of
+
+FILLS = ("nearest", "zero")
+
+
+def turn_images(images: Tensor, degrees: Any, fill: str = "nearest") -> Tensor:
+    """Turns a float batch counter-clockwise about its centre, bilinearly, in the same frame.
+
+    Args:
+        images: (batch, height, width, channels).
+        degrees: One angle, or one for each image.
+        fill: What enters at the corners: the "nearest" edge, or "zero".
+    """
+    one_of("fill", fill, FILLS)
+    images = ops.convert_to_tensor(images)
+    radians = ops.reshape(ops.cast(degrees, "float32"), (-1, 1, 1)) * (math.pi / 180)
+    # Rounding makes quarter turns exact.
+    cos, sin = ops.round(ops.cos(radians) * 1e6) / 1e6, ops.round(ops.sin(radians) * 1e6) / 1e6
+    down = offsets_from_centre(ops.shape(images)[1])[:, None]
+    right = offsets_from_centre(ops.shape(images)[2])[None, :]
+    return resample(images, cos * down + sin * right, cos * right - sin * down, fill)
+
+
+def quarter_turn(images: Tensor) -> Tensor:
+    """`np.rot90` of a batch, whose sides may be unknown."""
+    return ops.flip(ops.transpose(images, (0, 2, 1, 3)), axis=1)
+
+
+def resample(images: Tensor, down: Tensor, right: Tensor, fill: str = "nearest") -> Tensor:
+    """Reads each image bilinearly at offsets from its centre, of shape (batch, height, width)."""
+    batch, height, width, channels = ops.shape(images)
+    rows, columns = _neighbours(down, height, fill), _neighbours(right, width, fill)
+    pixels = ops.reshape(images, (-1, channels))
+    first_row = ops.reshape(ops.arange(batch, dtype="int32") * height, (-1, 1, 1))
+    return sum(
+        ops.take(pixels, (first_row + row) * width + column, axis=0)
+        * ops.cast(row_share * column_share, images.dtype)[..., None]
+        for row, row_share in rows
+        for column, column_share in columns
+    )
+
+
+def offsets_from_centre(side: Any) -> Tensor:
+    return ops.cast(ops.arange(side), "float32") - (ops.cast(side, "float32") - 1) / 2
+
+
+def _neighbours(offsets: Tensor, side: Any, fill: str) -> list[tuple[Tensor, Tensor]]:
+    """The two cells about each position along one axis, each with its share."""
+    last = ops.cast(side, "float32") - 1
+    positions = offsets + last / 2
+    neighbours = []
+    for cell in (ops.floor(positions), ops.floor(positions) + 1):
+        share = 1 - ops.abs(positions - cell)
+        inside = ops.clip(cell, 0.0, last)
+        if fill == "zero":
+            share = ops.where(cell == inside, share, 0.0)
+        neighbours.append((ops.cast(inside, "int32"), share))
+    return neighbours

@@ -1,0 +1,1 @@
+"""Networks that can start from pretrained weights."""

@@ -1,0 +1,1 @@
+"""The handout's plain networks, its ten crops and its batch norm."""

@@ -1,0 +1,1 @@
+"""The thesis's networks: RIF, NCA, DBNs and the related work that it compares."""

@@ -1,0 +1,89 @@
+"""Cheng, Zhou and Han's method (2016), on the thesis's network."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+from keras import ops
+
+from rikeras.base.arguments import Tensor, number, whole_number
+from rikeras.geometry.angles import orientation_angles
+from rikeras.geometry.turning import turn_images
+from rikeras.layers import RILayer
+from rikeras.models.common import class_probabilities, compile_classifier
+from rikeras.models.thesis.baseline import baseline_graph
+
+UNITS, ROTATIONS, WEIGHT, DECAY = 128, 8, 1e-3, 5e-4
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+class ChengModel(keras.Model):
+    """A chain of layers that trains on each image and its turned copies, and predicts from one."""
+
+    def __init__(self, inputs: Any, outputs: Any, rotations: int, **kwargs: Any) -> None:
+        super().__init__(inputs, outputs, **kwargs)
+        self.rotations = whole_number("rotations", rotations, minimum=2)
+
+    def call(self, inputs: Tensor, training: bool | None = None, **kwargs: Any) -> Tensor:
+        """In training, gives (batch, rotations, classes)."""
+        if not training:
+            return super().call(inputs, training=training, **kwargs)
+        (images,) = self._standardize_inputs(inputs)
+        x = ops.concatenate([turn_images(images, a) for a in orientation_angles(self.rotations)])
+        for layer in self.layers[1:]:
+            if isinstance(layer, RILayer):
+                x = ops.stack(ops.split(x, self.rotations), axis=1)
+            x = layer(x)
+        return x
+
+    def compute_loss(
+        self,
+        x: Tensor = None,
+        y: Tensor = None,
+        y_pred: Tensor = None,
+        sample_weight: Tensor = None,
+        training: bool = True,
+    ) -> Tensor:
+        if ops.ndim(y_pred) == 3:
+            y_pred = ops.reshape(y_pred, (-1, y_pred.shape[-1]))
+            y = ops.repeat(y, self.rotations, axis=0)
+            if sample_weight is not None:
+                sample_weight = ops.repeat(sample_weight, self.rotations, axis=0)
+        return super().compute_loss(x, y, y_pred, sample_weight, training)
+
+    def compute_metrics(
+        self, x: Tensor, y: Tensor, y_pred: Tensor, sample_weight: Tensor = None
+    ) -> dict[str, Tensor]:
+        upright = y_pred[:, 0] if ops.ndim(y_pred) == 3 else y_pred
+        return super().compute_metrics(x, y, upright, sample_weight)
+
+    def get_config(self) -> dict[str, Any]:
+        network = keras.Model(self.input, self.output, name=self.name).get_config()
+        return {"network": network, "rotations": self.rotations}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "ChengModel":
+        network = keras.Model.from_config(config["network"])
+        return cls(network.input, network.output, config["rotations"], name=network.name)
+
+
+def build_cheng_model(
+    input_shape: Sequence[int] = (28, 28, 1),
+    num_classes: int = 9,
+    rotations: int = ROTATIONS,
+    *,
+    weight: float = WEIGHT,
+    decay: float = DECAY,
+) -> keras.Model:
+    """The baseline with an `RILayer` before its output, compiled. It learns near-invariance.
+
+    Args:
+        rotations: How many views of each image a step trains on, evenly turned.
+        weight: The paper's λ1, for the layer's term.
+        decay: Its λ2: half of this times the squares of the last two kernels joins the loss.
+    """
+    penalty = {"kernel_regularizer": keras.regularizers.L2(number("decay", decay) / 2)}
+    baseline = keras.Model(*baseline_graph(input_shape, num_classes))
+    x = RILayer(UNITS, weight, name="ri", **penalty)(baseline.layers[-1].input)
+    probabilities = class_probabilities(num_classes, **penalty)(x)
+    return compile_classifier(ChengModel(baseline.input, probabilities, rotations, name="cheng"))

@@ -1,0 +1,206 @@
+"""Rotation-invariant filters (RIF): the thesis's network, trained in two phases."""
+
+import dataclasses
+import inspect
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import keras
+from keras import ops
+
+from rikeras.base import replicas
+from rikeras.base.arguments import Tensor, number, one_of, whole_number
+from rikeras.geometry.turning import turn_images
+from rikeras.losses import rif_penalty
+from rikeras.models.common import compile_classifier
+from rikeras.models.thesis.baseline import baseline_graph
+from rikeras.models.thesis.phases import PhaseClock
+from rikeras.models.thesis.turned_path import TurnedPath
+from rikeras.optimizers import SharedLossScale
+
+OBJECTIVES = ("aligned", "literal", "none")
+PROCEDURES = ("I", "II")
+METHODS = ("bilinear", "ring", "spread")
+TRAINING_LOSSES = ("phase1_loss", "phase2_loss", "rif_loss")
+
+
+@dataclasses.dataclass(frozen=True)
+class RIFSettings:
+    """How a `RIFModel` trains.
+
+    Attributes:
+        objective: "aligned" turns the turned filters' map back before FC2, classifies it too and
+            normalises the objective. "literal" is the thesis as written. "none" turns no filter.
+        weight: Multiplies the objective.
+        procedure: "I" ends each epoch with phase 2; "II" runs both phases on every batch.
+        phase2_share: The share of an epoch's batches that Procedure I gives to phase 2.
+        phase2_learning_rate: Phase 2 has an Adam optimizer of its own, with this rate.
+        rotations: Filters, and phase 2's images, turn by multiples of 360° / rotations.
+        method: How filters are turned, as in `RotatedConv2D`.
+    """
+
+    objective: str = "aligned"
+    weight: float = 0.1
+    procedure: str = "I"
+    phase2_share: float = 0.1
+    phase2_learning_rate: float = 1e-4
+    rotations: int = 8
+    method: str = "spread"
+
+    def __post_init__(self) -> None:
+        one_of("objective", self.objective, OBJECTIVES)
+        number("weight", self.weight)
+        one_of("procedure", self.procedure, PROCEDURES)
+        number("phase2_share", self.phase2_share, high=1)
+        number("phase2_learning_rate", self.phase2_learning_rate)
+        whole_number("rotations", self.rotations, minimum=2)
+        one_of("method", self.method, METHODS)
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+class RIFModel(keras.Model):
+    """The baseline network with a two-phase `train_step`; see `build_rif_model`.
+
+    Phase 1 updates every layer on upright images. Phase 2 updates only the layers after FC2, on
+    turned images. Prediction is the plain network, on any back end; training needs TensorFlow.
+    """
+
+    def __init__(self, inputs: Any, outputs: Any, settings: RIFSettings, **kwargs: Any) -> None:
+        super().__init__(inputs, outputs, **kwargs)
+        self.settings = settings
+        aligned = settings.objective == "aligned"
+        self._turned = TurnedPath(self, settings.method, settings.rotations, aligned)
+        self._clock = PhaseClock(settings.phase2_share)
+        self._seed = keras.random.SeedGenerator()
+        self._phase1_loss = keras.metrics.Mean(name="phase1_loss")
+        self._phase2_loss = keras.metrics.Mean(name="phase2_loss")
+        self._rif_loss = keras.metrics.Mean(name="rif_loss")
+        # Built now, or loading would not restore its state.
+        self.phase2_optimizer = keras.optimizers.Adam(float(settings.phase2_learning_rate))
+        head = [w for layer in self._span("nca1") for w in layer.weights]
+        self.phase2_optimizer.build(head)
+        # Out of Keras's sight, so that a .keras file holds the same variables in any precision.
+        self._unsaved = SimpleNamespace(loss_scale=None)
+        if self.get_layer("nca1").compute_dtype == "float16":
+            self._unsaved.loss_scale = SharedLossScale(self.phase2_optimizer)
+            self._unsaved.loss_scale.build(head)
+
+    def scaled_phase2_optimizer(self) -> keras.Optimizer:
+        """`phase2_optimizer`; in float16, within a loss scale of its own."""
+        scaled = self._unsaved.loss_scale
+        is_ours = scaled and scaled.inner_optimizer is self.phase2_optimizer
+        return scaled if is_ours else self.phase2_optimizer
+
+    def fit(self, *args: Any, **kwargs: Any) -> keras.callbacks.History:
+        """`keras.Model.fit`, which also tells Procedure I how long an epoch is."""
+        if keras.backend.backend() != "tensorflow":
+            raise NotImplementedError("Training a RIF model needs KERAS_BACKEND=tensorflow.")
+        call = inspect.signature(keras.Model.fit).bind(self, *args, **kwargs)
+        callbacks = call.arguments.get("callbacks") or []
+        clock = [self._clock] if self.settings.procedure == "I" else []
+        call.arguments["callbacks"] = clock + keras.tree.flatten(
+            getattr(callbacks, "callbacks", callbacks)
+        )
+        return keras.Model.fit(*call.args, **call.kwargs)
+
+    def train_step(self, data: Any) -> dict[str, Tensor]:
+        images, labels, weights = keras.utils.unpack_x_y_sample_weight(data)
+        # What calling the model would do: check the shape, cast, and add a missing channel axis.
+        self._assert_input_compatibility(images)
+        (images,) = self._standardize_inputs(images)
+        if self.settings.procedure == "II":
+            self._phase1(images, labels, weights)
+            self._phase2(images, labels, weights)
+        else:
+            phase1, phase2 = self._clock.tick()
+            replicas.when(phase1, self._phase1, images, labels, weights)
+            replicas.when(phase2, self._phase2, images, labels, weights)
+        return self.get_metrics_result()
+
+    def test_step(self, data: Any) -> dict[str, Tensor]:
+        logs = super().test_step(data)
+        return {name: value for name, value in logs.items() if name not in TRAINING_LOSSES}
+
+    def _phase1(self, images: Tensor, labels: Tensor, weights: Tensor) -> None:
+        import tensorflow as tf
+
+        with tf.GradientTape() as tape:
+            maps = [self._apply(images, "conv1", "conv2")]
+            if self.settings.objective != "none":
+                maps.append(self._turned.at_random(images, self._seed))
+            # Both paths share one product with FC2's large kernel.
+            features = self._apply(ops.concatenate(maps), "pool2", "fc2")
+            flows = ops.split(features, len(maps))
+            aligned = self.settings.objective == "aligned"
+            paths = [self._apply(flow, "nca1") for flow in (flows if aligned else flows[:1])]
+            loss = self.compute_loss(images, labels, paths[0], weights)
+            pairs = replicas.gather(ops.stack(flows, axis=1))
+            penalty = rif_penalty(pairs, aligned, replicas.gather(weights))
+            loss += self.settings.weight * penalty / replicas.count()  # Their gradients are summed.
+            if aligned:
+                loss += self.compute_loss(images, labels, paths[1], weights)
+            scaled_loss = self.optimizer.scale_loss(loss)
+        self.optimizer.apply(
+            tape.gradient(scaled_loss, self.trainable_weights), self.trainable_weights
+        )
+        loss, count = loss * replicas.count(), ops.shape(images)[0]
+        self._loss_tracker.update_state(loss, sample_weight=count)
+        self._phase1_loss.update_state(loss, sample_weight=count)
+        self._rif_loss.update_state(penalty, sample_weight=count)
+        self.compute_metrics(images, labels, paths[0], weights)
+
+    def _phase2(self, images: Tensor, labels: Tensor, weights: Tensor) -> None:
+        import tensorflow as tf
+
+        count = ops.shape(images)[0]
+        orientations = replicas.random_integers(count, 0, self.settings.rotations, self._seed)
+        turned = turn_images(
+            images, ops.cast(orientations, "float32") * (360 / self.settings.rotations)
+        )
+        features, optimizer = self._apply(turned, "conv1", "fc2"), self.scaled_phase2_optimizer()
+        with tf.GradientTape() as tape:
+            probabilities = self._apply(features, "nca1")
+            loss = self.compute_loss(turned, labels, probabilities, weights)
+            scaled_loss = optimizer.scale_loss(loss)
+        if head := [w for layer in self._span("nca1") for w in layer.trainable_weights]:
+            optimizer.apply(tape.gradient(scaled_loss, head), head)
+        self._phase2_loss.update_state(loss * replicas.count(), sample_weight=count)
+        if self._compile_metrics and not self._compile_metrics.built:  # Phase 1 may never run.
+            self._compile_metrics.build(labels, probabilities)
+
+    def turned_maps(self, images: Tensor, orientation: Any) -> Tensor:
+        """The last convolution's map with every filter turned; if aligned, turned back."""
+        return self._turned.at(images, orientation)
+
+    def _span(self, first: str, last: str = "probabilities") -> list[keras.Layer]:
+        names = [layer.name for layer in self.layers]
+        return self.layers[names.index(first) : names.index(last) + 1]
+
+    def _apply(self, x: Tensor, first: str, last: str = "probabilities") -> Tensor:
+        for layer in self._span(first, last):
+            x = layer(x)
+        return x
+
+    def get_config(self) -> dict[str, Any]:
+        # The whole graph, which holds each layer's precision and whether it is frozen.
+        network = keras.Model(self.input, self.output, name=self.name).get_config()
+        return {"network": network, "settings": dataclasses.asdict(self.settings)}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "RIFModel":
+        network = keras.Model.from_config(config["network"])
+        settings = RIFSettings(**config["settings"])
+        return cls(network.input, network.output, settings, name=network.name)
+
+
+def build_rif_model(
+    input_shape: Sequence[int] = (28, 28, 1), num_classes: int = 9, **settings: Any
+) -> keras.Model:
+    """The thesis's network, compiled, which learns near-invariance from `fit` on upright images.
+
+    Keyword arguments are the fields of `RIFSettings`.
+    """
+    return compile_classifier(
+        RIFModel(*baseline_graph(input_shape, num_classes), RIFSettings(**settings), name="rif")
+    )

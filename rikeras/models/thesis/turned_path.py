@@ -1,0 +1,74 @@
+"""RIF's second path through the baseline's convolutions, with every filter turned."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from rikeras.base import replicas
+from rikeras.base.arguments import Tensor
+from rikeras.geometry.filters import filter_bases
+from rikeras.geometry.turning import turn_images
+from rikeras.models.thesis.baseline import CONV_SIZE
+
+BATCH_PARTS = 8
+
+
+class TurnedPath:
+    """If `aligned`, the last map is turned back by the filters' angle."""
+
+    def __init__(self, model: keras.Model, method: str, rotations: int, aligned: bool) -> None:
+        self._model, self._rotations, self._aligned = model, rotations, aligned
+        self._bases = filter_bases(method, CONV_SIZE, rotations).astype("float32")
+
+    def at_random(self, images: Tensor, seed: Any) -> Tensor:
+        """Gives each image one angle, which estimates the sum over all of them far more cheaply.
+
+        Parts of the batch get different angles: one angle for all makes the steps noisy.
+        """
+        shuffled = keras.random.shuffle(ops.arange(1, self._rotations), seed=seed)
+        orientations = ops.take(shuffled, np.arange(BATCH_PARTS) % (self._rotations - 1))
+        count = ops.shape(images)[0]
+        size, first = -(-count * replicas.count() // BATCH_PARTS), count * replicas.index()
+        edges = ops.unstack(ops.clip(ops.arange(BATCH_PARTS + 1) * size - first, 0, count))
+        # An empty part reads one spare image, because oneDNN's convolution rejects none at all.
+        images = ops.pad(images, [(0, 1), (0, 0), (0, 0), (0, 0)])
+        parts = [
+            self._convolve(images[start : ops.maximum(stop, start + 1)], kernels)[: stop - start]
+            for (start, stop), kernels in zip(
+                itertools.pairwise(edges), self._kernels(orientations), strict=True
+            )
+        ]
+        part_of_row = (first + ops.arange(count, dtype="int32")) // size
+        return self._turn_back(ops.concatenate(parts), ops.take(orientations, part_of_row))
+
+    def at(self, images: Tensor, orientation: Any) -> Tensor:
+        (kernels,) = self._kernels(ops.reshape(ops.convert_to_tensor(orientation), (1,)))
+        return self._turn_back(self._convolve(images, kernels), orientation)
+
+    def _kernels(self, orientations: Tensor) -> Iterator[tuple[Tensor, ...]]:
+        """For each orientation, the two layers' kernels."""
+        bases, kernels = ops.take(self._bases, orientations, axis=0), []
+        for layer in map(self._model.get_layer, ("conv1", "conv2")):
+            flat = ops.reshape(layer.kernel, (-1, *layer.kernel.shape[2:]))
+            turned = ops.cast(ops.tensordot(bases, flat, 1), layer.compute_dtype)
+            kernels.append(ops.unstack(turned))
+        return zip(*kernels, strict=True)
+
+    def _convolve(self, images: Tensor, kernels: tuple[Tensor, ...]) -> Tensor:
+        def convolve(name: str, maps: Tensor, kernel: Tensor) -> Tensor:
+            layer = self._model.get_layer(name)
+            maps = layer.convolution_op(ops.cast(maps, layer.compute_dtype), kernel)
+            return layer.activation(maps + ops.cast(layer.bias, maps.dtype))
+
+        pooled = self._model.get_layer("pool1")(convolve("conv1", images, kernels[0]))
+        return convolve("conv2", pooled, kernels[1])
+
+    def _turn_back(self, maps: Tensor, orientations: Any) -> Tensor:
+        if not self._aligned:
+            return maps
+        # Before the last pooling, where the finer grid loses less to interpolation.
+        return turn_images(maps, ops.cast(orientations, "float32") * (-360 / self._rotations))

@@ -1,0 +1,80 @@
+"""One file, replaced whole after each epoch, from which training goes on exactly."""
+
+import hashlib
+import json
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from rikeras.base.arguments import InputError
+from rikeras.base.files import written_whole
+from rikeras.data.feeding.splits import Splits
+from rikeras.data.store import chunks
+from rikeras.models.thesis.rif import RIFModel
+
+History = list[dict[str, float]]
+
+
+def data_digest(splits: Splits, with_validation: bool = False) -> str:
+    digest = hashlib.sha256(json.dumps(splits.class_names).encode())
+    arrays = [splits.train.images, splits.train.labels, splits.unlabelled]
+    if with_validation and splits.validation:
+        arrays += [splits.validation.images, splits.validation.labels]
+    for array in arrays:
+        for chunk in () if array is None else chunks(array):
+            digest.update(np.ascontiguousarray(chunk).data)
+    return digest.hexdigest()
+
+
+def training_state(model: keras.Model) -> list[keras.Variable]:
+    """Every variable: weights, optimizers, and the random state that Keras's files omit."""
+    if not model.optimizer.built:
+        model.optimizer.build(model.trainable_weights)
+    phase2 = model.scaled_phase2_optimizer().variables if isinstance(model, RIFModel) else []
+    return model.variables + model.optimizer.variables + phase2
+
+
+class Checkpoint:
+    """Holds a model's `training_state`.
+
+    `restore` also fills `best_weights`, if any were saved.
+    """
+
+    def __init__(self, path: Path, model: keras.Model, splits: Splits) -> None:
+        self._path, self._model = path, model
+        self.best_weights: list[np.ndarray] = []
+        self._data = data_digest(splits)
+
+    def save(self, history: History, best_weights: Sequence[np.ndarray] = ()) -> None:
+        arrays: dict[str, Any] = {f"best_{n}": each for n, each in enumerate(best_weights)}
+        with written_whole(self._path) as draft:
+            np.savez(
+                draft,
+                *training_state(self._model),
+                history=json.dumps(history),
+                data=self._data,
+                **arrays,
+            )
+
+    def restore(self) -> History:
+        """The epochs that are done; none if there is no checkpoint."""
+        if not self._path.exists():
+            return []
+        try:
+            with np.load(self._path) as file:
+                if file["data"] != self._data:
+                    raise ValueError("the training images or labels have changed since")
+                for number, variable in enumerate(training_state(self._model)):
+                    variable.assign(file[f"arr_{number}"])
+                count = sum(name.startswith("best_") for name in file)
+                self.best_weights = [file[f"best_{number}"] for number in range(count)]
+                return json.loads(str(file["history"]))
+        except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+            raise InputError(
+                f"Cannot resume from {self._path}: {error}. Delete it to start again, or give "
+                "another --output_dir."
+            ) from error
