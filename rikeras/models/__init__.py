@@ -5,7 +5,7 @@ from rikeras.models.backbones.resnet import build_pretrained_model, build_resnet
 from rikeras.models.handout.batch_norm import recompute_batch_norm
 from rikeras.models.handout.crops import with_ten_crops
 from rikeras.models.handout.small import build_cifar_model, build_mlp_model, build_small_cnn_model
-from rikeras.models.invariant import build_invariant_model
+from rikeras.models.invariant import build_invariant_model, build_invariant_trunk
 from rikeras.models.thesis.baseline import build_baseline_model
 from rikeras.models.thesis.cheng import build_cheng_model
 from rikeras.models.thesis.dbn import DBN, build_cdbn_model, build_dbn_model
@@ -24,6 +24,7 @@ __all__ = [
     "build_dieleman_model",
     "build_gao_ji_model",
     "build_invariant_model",
+    "build_invariant_trunk",
     "build_mlp_model",
     "build_nca_model",
     "build_pretrained_model",

@@ -52,6 +52,15 @@ def compile_classifier(
     return model
 
 
+def classifier(
+    trunk: keras.Model, num_classes: int, optimizer: Any = "adam", label_smoothing: float = 0
+) -> keras.Model:
+    """Puts class probabilities on a trunk, a model from images to features (N, D), and compiles."""
+    probabilities = class_probabilities(num_classes)(trunk.output)
+    model = keras.Model(trunk.input, probabilities, name=trunk.name)
+    return compile_classifier(model, optimizer, label_smoothing)
+
+
 def without_layer(model: keras.Model, layer: keras.Layer) -> keras.Model:
     """A plain model that shares every other layer, and passes over this one."""
     return keras.models.clone_model(

@@ -2,18 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import keras
 
 from rikeras import layers
 from rikeras.base.arguments import number, one_of, whole_number
 from rikeras.layers.residual import oriented_batch_norm
-from rikeras.models.common import (
-    class_probabilities,
-    compile_classifier,
-    image_input,
-    require_quarter_turns,
-)
+from rikeras.models.common import classifier, image_input, require_quarter_turns
 from rikeras.optimizers import FilterMuon
 
 # Orientations × filters in the last stage. The cost follows this, not the number of orientations.
@@ -39,6 +35,29 @@ def build_invariant_model(
 ) -> keras.Model:
     """A compiled residual network whose probabilities no quarter turn changes, at any size.
 
+    The other arguments are those of `build_invariant_trunk`.
+    """
+    options: dict[str, Any] = {"width": width, "stages": stages, "kernel_size": kernel_size}
+    trunk = build_invariant_trunk(
+        input_shape, rotations, reflections, centred=centred, dropout=dropout, **options
+    )
+    optimizer = FilterMuon(LEARNING_RATE, weight_decay=WEIGHT_DECAY, adam_weight_decay=WEIGHT_DECAY)
+    return classifier(trunk, num_classes, optimizer, LABEL_SMOOTHING)
+
+
+def build_invariant_trunk(
+    input_shape: Sequence[int | None],
+    rotations: int = 8,
+    reflections: bool = False,
+    *,
+    width: str = "small",
+    stages: int | None = None,
+    kernel_size: int = 3,
+    centred: bool = False,
+    dropout: float = 0.1,
+) -> keras.Model:
+    """Features (N, D) that no quarter turn changes, for a head of one's own. Not compiled.
+
     Args:
         input_shape: (height, width, channels). Height and width may be None; a model built for
             an oblong shape takes any size.
@@ -49,7 +68,7 @@ def build_invariant_model(
             bring the longer side to 8 or less.
         kernel_size: The side of the residual blocks' filters.
         centred: Discounts the corners, which suits objects in the middle of the image.
-        dropout: The rate before the last layer.
+        dropout: The rate at which the features are dropped in training.
     """
     images = image_input(input_shape, turnable=True)
     require_quarter_turns(rotations)
@@ -77,8 +96,4 @@ def build_invariant_model(
     x = keras.layers.ReLU()(oriented_batch_norm()(x))
     x = keras.layers.GlobalAveragePooling3D()(x)
     x = keras.layers.Dropout(number("dropout", dropout, high=0.9))(x)
-    return compile_classifier(
-        keras.Model(images, class_probabilities(num_classes)(x), name="invariant"),
-        FilterMuon(LEARNING_RATE, weight_decay=WEIGHT_DECAY, adam_weight_decay=WEIGHT_DECAY),
-        LABEL_SMOOTHING,
-    )
+    return keras.Model(images, x, name="invariant")

@@ -10,16 +10,19 @@ from keras import layers
 from rikeras.base.arguments import InputError, Tensor, whole_number
 from rikeras.layers.residual import quick_batch_norm
 from rikeras.models.backbones import imagenet
-from rikeras.models.common import class_probabilities, compile_classifier, image_input
+from rikeras.models.common import class_probabilities, classifier, compile_classifier, image_input
 
 
 def build_resnet34(
     input_shape: Sequence[int | None] = (224, 224, 3), num_classes: int = 1000
 ) -> keras.Model:
     """The handout's ResNet-34, compiled and untrained. Height and width may be None."""
+    return classifier(resnet34_trunk(input_shape), num_classes)
+
+
+def resnet34_trunk(input_shape: Sequence[int | None]) -> keras.Model:
     images = image_input(input_shape, any_size=True)
-    probabilities = class_probabilities(num_classes)(_features(images, (3, 4, 6, 3)))
-    return compile_classifier(keras.Model(images, probabilities, name="resnet34"))
+    return keras.Model(images, _features(images, (3, 4, 6, 3)), name="resnet34")
 
 
 def build_pretrained_model(

@@ -5,15 +5,14 @@ from collections.abc import Sequence
 import keras
 from keras import layers
 
-from rikeras.models.common import class_probabilities, compile_classifier, image_input
+from rikeras.base.arguments import Tensor
+from rikeras.models.common import class_probabilities, classifier, image_input
 
 CONV_FILTERS, CONV_SIZE = (32, 64), 5
 
 
-def baseline_graph(
-    input_shape: Sequence[int], num_classes: int
-) -> tuple[keras.KerasTensor, keras.KerasTensor]:
-    """The network's input and output. Layers carry the thesis's names."""
+def baseline_trunk(input_shape: Sequence[int]) -> keras.Model:
+    """Layers carry the thesis's names."""
     relu = {"activation": "relu", "kernel_initializer": "he_normal"}
     x = images = image_input(input_shape)
     for stage, filters in enumerate(CONV_FILTERS, start=1):
@@ -22,13 +21,16 @@ def baseline_graph(
     x = layers.Flatten(name="fc1")(x)
     for name, units in {"fc2": 1024, "nca1": 700, "nca2": 300, "nca3": 70}.items():
         x = layers.Dense(units, name=name, **relu)(x)
-    return images, class_probabilities(num_classes)(x)
+    return keras.Model(images, x, name="baseline")
+
+
+def baseline_graph(input_shape: Sequence[int], num_classes: int) -> tuple[Tensor, Tensor]:
+    trunk = baseline_trunk(input_shape)
+    return trunk.input, class_probabilities(num_classes)(trunk.output)
 
 
 def build_baseline_model(
     input_shape: Sequence[int] = (28, 28, 1), num_classes: int = 9
 ) -> keras.Model:
     """An ordinary CNN, compiled: two convolutions and five dense layers, with no invariance."""
-    return compile_classifier(
-        keras.Model(*baseline_graph(input_shape, num_classes), name="baseline")
-    )
+    return classifier(baseline_trunk(input_shape), num_classes)

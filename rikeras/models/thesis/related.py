@@ -7,12 +7,7 @@ import keras
 from rikeras import layers
 from rikeras.base.arguments import InputError
 from rikeras.layers.residual import quick_batch_norm
-from rikeras.models.common import (
-    class_probabilities,
-    compile_classifier,
-    image_input,
-    require_quarter_turns,
-)
+from rikeras.models.common import classifier, image_input, require_quarter_turns
 
 
 def build_gao_ji_model(
@@ -23,6 +18,10 @@ def build_gao_ji_model(
     Each layer forgets how its features were turned, so later ones cannot relate their angles.
     Pooling over space at the end makes it invariant at quarter turns.
     """
+    return classifier(gao_ji_trunk(input_shape, rotations), num_classes)
+
+
+def gao_ji_trunk(input_shape: Sequence[int | None], rotations: int) -> keras.Model:
     require_quarter_turns(rotations)
     x = images = image_input(input_shape, turnable=True)
     for filters, kernel_size in [(16, 5), (32, 3), (64, 3)]:
@@ -31,9 +30,7 @@ def build_gao_ji_model(
         x = keras.layers.ReLU()(quick_batch_norm()(x))
     x = keras.layers.GlobalAveragePooling2D()(x)
     x = keras.layers.Dense(128, activation="relu")(x)
-    return compile_classifier(
-        keras.Model(images, class_probabilities(num_classes)(x), name="gao_ji")
-    )
+    return keras.Model(images, x, name="gao_ji")
 
 
 def build_dieleman_model(
@@ -43,6 +40,10 @@ def build_dieleman_model(
 
     On square images it equals one CNN applied to every quarter turn, and is invariant to those.
     """
+    return classifier(dieleman_trunk(input_shape, rotations), num_classes)
+
+
+def dieleman_trunk(input_shape: Sequence[int], rotations: int) -> keras.Model:
     require_quarter_turns(rotations)
     x = images = image_input(input_shape)
     if images.shape[1] != images.shape[2]:
@@ -52,6 +53,4 @@ def build_dieleman_model(
         x = layers.Downsample2D()(x)
     x = layers.FlattenFlows()(layers.TurnBack()(x))
     x = layers.Maxout()(keras.layers.Dense(128, activation="relu")(x))
-    return compile_classifier(
-        keras.Model(images, class_probabilities(num_classes)(x), name="dieleman")
-    )
+    return keras.Model(images, x, name="dieleman")
