@@ -1,7 +1,7 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
 
-.PHONY: setup quickstart test lint
+.PHONY: setup quickstart test test-all lint docs
 
 setup: .venv/installed
 
@@ -14,7 +14,13 @@ quickstart: setup
 	$(BIN)/python train/main.py --flagfile=train/flags/quickstart.flags
 
 test: setup
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile -m "not sweep"
+
+test-all: setup
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
+
+docs: setup
+	$(BIN)/mkdocs build --strict --quiet
 
 lint: setup
 	$(BIN)/ruff check .

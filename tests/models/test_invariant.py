@@ -29,9 +29,22 @@ def any_size():
     return trained(build_invariant_model((None, None, 1), 3, width="tiny"), (17, 20, 1))
 
 
-def test_every_size_from_16_to_129_and_oblongs_after_training(any_size):
+SIDES = range(16, 130)
+# One for each remainder by 4, so that the first two halvings meet odd and even sides in each order.
+SAMPLED = [int(np.random.default_rng(n).choice(SIDES[n::4])) for n in range(4)]
+OBLONGS = [(30, 40), (31, 40), (17, 129), (1, 5)]
+
+
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        pytest.param([(n, n) for n in SAMPLED] + OBLONGS, id="sample"),
+        pytest.param([(n, n) for n in SIDES], id="all", marks=pytest.mark.sweep),
+    ],
+)
+def test_sizes_from_16_to_129_and_oblongs_after_training(any_size, sizes):
     model = tf.function(any_size, input_signature=[tf.TensorSpec((None, None, None, 1))])
-    for sides in [(n, n) for n in range(16, 130)] + [(30, 40), (31, 40), (17, 129), (1, 5)]:
+    for sides in sizes:
         assert_invariant(model, noise(1, *sides, 1))
 
 
