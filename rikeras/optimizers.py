@@ -6,12 +6,12 @@ from typing import Any
 import keras
 from keras import ops
 
-from rikeras.base import replicas
+from rikeras.base import keras_private, replicas
 from rikeras.base.arguments import Tensor, number
 
 
 @keras.saving.register_keras_serializable(package="rikeras")
-class FilterMuon(keras.optimizers.Muon):
+class FilterMuon(keras_private.SelectiveMuon):
     """Muon for convolution kernels, each read as one column for each filter; AdamW for the rest.
 
     Muon makes a layer's update orthogonal, so every filter moves, each in its own direction.
@@ -21,7 +21,7 @@ class FilterMuon(keras.optimizers.Muon):
     def __init__(self, learning_rate: Any = 0.01, momentum: float = 0.9, **kwargs: Any) -> None:
         super().__init__(learning_rate, momentum=momentum, **kwargs)
 
-    def _should_use_adamw(self, variable: keras.Variable) -> bool:
+    def uses_adamw(self, variable: keras.Variable) -> bool:
         excluded = any(re.search(pattern, variable.path) for pattern in self.exclude_layers)
         return excluded or len(variable.shape) < 3
 
@@ -53,7 +53,7 @@ class Momentum(keras.optimizers.Optimizer):
             self.velocities = self.add_optimizer_variables(variables, "velocity")
 
     def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
-        velocity = self.velocities[self._get_variable_index(variable)]
+        velocity = self.velocities[keras_private.variable_index(self, variable)]
         gradient, rate = (ops.cast(x, variable.dtype) for x in (gradient, learning_rate))
         self.assign(velocity, ops.add(gradient, self.momentum * velocity))
         self.assign_sub(variable, rate * velocity)

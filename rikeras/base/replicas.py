@@ -10,6 +10,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from rikeras.base import keras_private
 from rikeras.base.arguments import Tensor
 
 
@@ -90,7 +91,7 @@ def when(condition: Tensor, action: Callable[..., None], *arguments: Any) -> Non
 
 def synchronize(model: keras.Model, on: bool = True) -> None:
     """Makes batch norm and dropout treat the replicas' batches as one."""
-    for layer in model._flatten_layers():
+    for layer in keras_private.nested_layers(model):
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.synchronized = on
         elif type(layer) is keras.layers.Dropout and layer.noise_shape is None:
@@ -103,6 +104,5 @@ def _dropout(call: Callable[..., Tensor], inputs: Tensor, training: bool = False
     """The replicas share a seed, so each would otherwise draw the same mask."""
     if not training:
         return inputs
-    return ops.reshape(
-        own_rows(call(ops.concatenate([inputs] * count()), training=True)), ops.shape(inputs)
-    )
+    dropped = call(ops.concatenate([inputs] * count()), training=True)
+    return ops.reshape(own_rows(dropped), ops.shape(inputs))

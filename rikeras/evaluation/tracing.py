@@ -4,12 +4,12 @@ import contextlib
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
-from unittest import mock
 
 import keras
 import numpy as np
 from keras import ops
 
+from rikeras.base import keras_private
 from rikeras.base.arguments import InputError
 
 
@@ -53,17 +53,12 @@ def trace(
         record(f"{layer.name} before {getattr(activation, '__name__', 'activation')}", inputs)
         return activation(inputs)
 
-    with contextlib.ExitStack() as stack:
-        for layer in set(every_layer(model)):
-            changes = {"call": partial(watched, layer, layer.call)}
-            activation = getattr(layer, "activation", None)
-            is_fused = hasattr(layer, "kernel") and activation not in (
-                None,
-                keras.activations.linear,
-            )
-            if before_activations and is_fused:
-                changes["activation"] = partial(activated, layer, activation)
-            stack.enter_context(mock.patch.dict(vars(layer), changes))
+    changes = {layer: {"call": partial(watched, layer, layer.call)} for layer in every_layer(model)}
+    for layer in changes if before_activations else ():
+        activation = getattr(layer, "activation", None)
+        if hasattr(layer, "kernel") and activation not in (None, keras.activations.linear):
+            changes[layer]["activation"] = partial(activated, layer, activation)
+    with keras_private.overriding(changes):
         model(images.copy(), training=False)
     return steps
 

@@ -1,19 +1,16 @@
 """Keras layers for oriented maps: (batch, height, width, rotations, channels)."""
 
 from rikeras.layers.batch_norm import BatchNormalization
-from rikeras.layers.conv_rbm import ConvRBMLayer
 from rikeras.layers.flows import FlattenFlows, TurnBack
 from rikeras.layers.group_conv import GroupConv2D
 from rikeras.layers.maxout import Maxout
-from rikeras.layers.nca_regularizer import NCARegularizer
 from rikeras.layers.neighbours import NearestNeighbours
 from rikeras.layers.pooling import Downsample2D, SpatialMean
 from rikeras.layers.prob_max_pool import ProbMaxPool
-from rikeras.layers.rbm import RBMLayer
+from rikeras.layers.rbm import ConvRBMLayer, RBMLayer
+from rikeras.layers.regularizers import NCARegularizer, RIFRegularizer, RILayer
 from rikeras.layers.residual import ResidualBlock
 from rikeras.layers.resize import ResizeToSquare
-from rikeras.layers.ri_layer import RILayer
-from rikeras.layers.rif_regularizer import RIFRegularizer
 from rikeras.layers.rotated_conv import RotatedConv2D
 
 __all__ = [

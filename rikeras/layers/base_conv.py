@@ -2,20 +2,30 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from rikeras.base.arguments import InputError, Shape, Tensor, one_of, square_size, whole_number
 from rikeras.geometry.filters import BASES, filter_bases
 from rikeras.geometry.steerable import SteerableBasis
+from rikeras.layers.batch_norm import scale_and_offset
+from rikeras.layers.configured import Configured
+from rikeras.layers.device import is_float32_on_cpu
+from rikeras.layers.exporting import EXPORT, Export, export_of
 from rikeras.layers.grid import centred_conv, output_side
 from rikeras.layers.oriented import fold, unfold
+from rikeras.layers.spectral import Plan
+
+ALMOST_ZERO = 1e-20  # A graph drops a bias of zeros, and then fuses nothing.
+LARGEST_SPECTRUM = 2**25  # Numbers in one layer's Fourier kernel, which an export also stores.
 
 
-class TurnedConv(keras.layers.Layer):
-    """Stores base filters, and outputs an oriented map. `RotatedConv2D` describes the arguments."""
+class TurnedConv(Configured):
+    """Stores base filters, and outputs an equivariant map. `RotatedConv2D` has the arguments."""
 
     def __init__(
         self,
@@ -71,17 +81,59 @@ class TurnedConv(keras.layers.Layer):
         weights = ops.reshape(self.kernel, (self._bases.shape[-1], -1, self.filters))
         return ops.einsum("rhwb,bio->hwiro", ops.cast(self._bases, weights.dtype), weights)
 
-    def _convolve_images(self, images: Tensor) -> Tensor:
-        """One wide convolution, with the orientations folded into the channels."""
+    def spectral_plan(self, shape: Any) -> Plan | None:
+        """How to convolve (batch, height, width) in the Fourier domain, if that is quicker."""
+        return None
+
+    def _kernels(self, plan: Plan | None) -> list[Tensor]:
+        """One for each flow; or a single wide one, with the orientations among its channels."""
         kernels = self.turned_kernels()
-        kernel = ops.reshape(kernels, (*kernels.shape[:3], -1))
-        return centred_conv(images, kernel, self.strides, self.padding)
+        return [ops.reshape(kernels, (*kernels.shape[:3], -1))]
+
+    def _convolve(self, images: Tensor, kernels: list[Tensor], plan: Plan | None) -> Tensor:
+        if plan:
+            return plan.convolve(images, kernels[0])
+        if len(kernels) == 1:
+            return centred_conv(images, kernels[0], self.strides, self.padding)
+        # One convolution for each flow: a grouped one would force XLA on whoever serves it.
+        pairs = zip(ops.split(images, len(kernels), axis=3), kernels, strict=True)
+        return ops.concatenate([centred_conv(*x, self.strides, self.padding) for x in pairs], 3)
+
+    def plan_for(self, images: Tensor) -> Plan | None:
+        if not is_float32_on_cpu(images):
+            return None
+        if not EXPORT.get():
+            return self.spectral_plan(tuple(images.shape[:3]))
+        plan = self.spectral_plan((None, *images.shape[1:3])) if export_of(self) else None
+        return plan if plan and plan.kernel_numbers <= LARGEST_SPECTRUM else None
 
     def call(self, inputs: Tensor) -> Tensor:
-        outputs = self._convolve_images(fold(inputs))
-        if self.use_bias:  # Broadcasting over a last axis of a few filters would be slow.
-            outputs = ops.add(outputs, ops.tile(self.bias, [self.orientations]))
+        images = fold(inputs)
+        plan = self.plan_for(images)
+        if export := export_of(self):
+            relu = self.activation is keras.activations.relu
+            compute = partial(self.folded, images, export, relu=relu)
+            outputs = export.by_batch_size(compute, images, bool(plan))
+            if relu:  # It went before the reshape, to fuse with the convolution.
+                return unfold(outputs, self.orientations, self.filters)
+        else:
+            outputs = self._convolve(images, self._kernels(plan), plan)
+            if self.use_bias:  # Broadcasting over a last axis of a few filters would be slow.
+                outputs = ops.add(outputs, ops.tile(self.bias, [self.orientations]))
         return self.activation(unfold(outputs, self.orientations, self.filters))
+
+    def folded(
+        self, images: Tensor, export: Export, fourier: bool, norm: Any = None, relu: bool = False
+    ) -> Tensor:
+        """The convolution, its bias and the batch norm after it, with constant weights."""
+        plan = self.plan_for(images) if fourier else None
+        with export.outside_graph():
+            scale, offset = scale_and_offset(norm) if norm else (np.ones(1, self.dtype), 0)
+            bias = (self.bias.numpy() if self.use_bias else 0) * scale + offset
+            kernels = [k.numpy() * np.resize(scale, k.shape[-1]) for k in self._kernels(plan)]
+        bias = np.resize(np.where(bias, bias, ALMOST_ZERO), self.orientations * self.filters)
+        outputs = export.add_bias(self._convolve(images, kernels, plan), bias)
+        return ops.relu(outputs) if relu else outputs
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         sides = [
@@ -93,14 +145,7 @@ class TurnedConv(keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {
-            "filters": self.filters,
-            "kernel_size": self.kernel_size,
-            "method": self.method,
-            "reflections": self.reflections,
-            "strides": self.strides,
-            "padding": self.padding,
             "activation": keras.activations.serialize(self.activation),
-            "use_bias": self.use_bias,
             "basis": self.basis and dataclasses.asdict(self.basis),
             "kernel_initializer": keras.initializers.serialize(self.kernel_initializer),
             "kernel_regularizer": keras.regularizers.serialize(self.kernel_regularizer),

@@ -1,5 +1,6 @@
 """What dense and convolutional RBMs share: visible units, Gibbs sampling and the training loss."""
 
+import functools
 from typing import Any
 
 import keras
@@ -7,14 +8,15 @@ import numpy as np
 from keras import ops
 
 from rikeras.base.arguments import InputError, Shape, Tensor, number, one_of, whole_number
+from rikeras.layers.configured import Configured
 
 VISIBLE_UNITS = ("binary", "gaussian")
 RANGE_SLACK = 1e-3  # Scaling and interpolation round a little past 0 and 1.
 RAREST = 1e-3  # No unit starts out certain.
 
 
-class BaseRBM(keras.layers.Layer):
-    """A subclass says how the two layers of units are connected, and how hidden units behave.
+class BaseRBM(Configured):
+    """A subclass says how the units are connected. Hidden ones are independent, unless it pools.
 
     Args:
         visible: "binary" for values from 0 to 1, read as probabilities, or "gaussian".
@@ -52,22 +54,18 @@ class BaseRBM(keras.layers.Layer):
     def _add_weights(
         self, input_shape: Shape, kernel_shape: Shape, kernel_initializer: Any, hidden_bias: float
     ) -> None:
-        def add(name: str, shape: Shape, initializer: Any, trainable: bool = True) -> Any:
-            # Energies are long sums, which half precision would drown in rounding.
-            return self.add_weight(
-                shape, initializer, name=name, trainable=trainable, autocast=False
-            )
-
+        # Energies are long sums, which half precision would drown in rounding.
+        add = functools.partial(self.add_weight, autocast=False)
         self.input_spec = keras.InputSpec(ndim=len(input_shape), axes={-1: input_shape[-1]})
-        self.kernel = add("kernel", kernel_shape, kernel_initializer)
-        self.hidden_bias = add(
-            "hidden_bias", kernel_shape[-1:], keras.initializers.Constant(hidden_bias)
-        )
-        self.visible_bias = add("visible_bias", input_shape[-1:], "zeros")
+        self.kernel = add(kernel_shape, kernel_initializer, name="kernel")
+        start = keras.initializers.Constant(hidden_bias)
+        self.hidden_bias = add(kernel_shape[-1:], start, name="hidden_bias")
+        self.visible_bias = add(input_shape[-1:], "zeros", name="visible_bias")
         if self.persistent:
             if None in input_shape[1:]:
                 raise InputError(f"Persistent chains need a known shape, not {input_shape}.")
-            self.particles = add("particles", (self.chains, *input_shape[1:]), "zeros", False)
+            shape = (self.chains, *input_shape[1:])
+            self.particles = add(shape, "zeros", trainable=False, name="particles")
 
     def _up(self, visible: Tensor) -> Tensor:
         """The hidden units' input, without their bias."""
@@ -78,14 +76,14 @@ class BaseRBM(keras.layers.Layer):
         raise NotImplementedError
 
     def _probabilities(self, hidden_input: Tensor) -> Tensor:
-        raise NotImplementedError
+        return ops.sigmoid(hidden_input)
 
     def _sample(self, hidden_input: Tensor) -> Tensor:
-        raise NotImplementedError
+        return self._bernoulli(ops.sigmoid(hidden_input))
 
     def _log_partitions(self, hidden_input: Tensor) -> Tensor:
         """For each independent group of hidden units, the log of its states' total weight."""
-        raise NotImplementedError
+        return ops.softplus(hidden_input)
 
     def _floats(self, units: Tensor) -> Tensor:
         return ops.cast(ops.convert_to_tensor(units), self.variable_dtype)
@@ -180,20 +178,16 @@ class BaseRBM(keras.layers.Layer):
 
     def base_rates(self, visible: np.ndarray) -> np.ndarray:
         """Visible biases that give each unit its usual value while the kernel is zero."""
-        mean = self._usual(visible.reshape(-1, visible.shape[-1]))
+        mean = self._typical_values(visible.reshape(-1, visible.shape[-1]))
         if self.visible == "gaussian":
             return mean
         mean = np.clip(mean, RAREST, 1 - RAREST)
         return np.log(mean / (1 - mean))
 
-    def _usual(self, rows: np.ndarray) -> np.ndarray:
+    def _typical_values(self, rows: np.ndarray) -> np.ndarray:
         return rows.mean(axis=0, dtype="float64")
 
     def __call__(self, inputs: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         if isinstance(inputs, np.ndarray) and inputs.size:  # A traced tensor has no values.
             self.check_range(inputs)
         return super().__call__(inputs, *args, **kwargs)
-
-    def get_config(self) -> dict[str, Any]:
-        names = ("visible", "noise", "gibbs_steps", "persistent", "chains", "mean_field", "seed")
-        return super().get_config() | {name: getattr(self, name) for name in names}

@@ -3,10 +3,12 @@
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from rikeras.base.arguments import Tensor
-from rikeras.layers.oriented import unfold_like
+from rikeras.layers.exporting import Export, export_of
+from rikeras.layers.oriented import fold, unfold, unfold_like
 
 
 # It has the stock layer's name, because a weights file knows a layer by that.
@@ -19,7 +21,10 @@ class BatchNormalization(keras.layers.BatchNormalization):
 
     def call(self, inputs: Tensor, training: bool | None = None, mask: Any = None) -> Tensor:
         is_oriented = len(inputs.shape) == 5 and self.axis in (-1, 4) and inputs.shape[3]
-        if not is_oriented or mask is not None or self.synchronized or self.renorm:
+        if is_oriented and (export := export_of(self)):
+            return folded_batch_norm(self, inputs, export)
+        renorm = getattr(self, "renorm", False)  # Keras 3.13 has none.
+        if not is_oriented or mask is not None or self.synchronized or renorm:
             return super().call(inputs, training=training, mask=mask)
         orientations, channels = inputs.shape[3:]
         dtype = keras.backend.result_type(inputs.dtype, "float32")
@@ -47,3 +52,20 @@ class BatchNormalization(keras.layers.BatchNormalization):
         offset = (ops.cast(self.beta, dtype) if self.center else 0) - scale * mean
         cells = ops.add(cells * repeated(scale), repeated(offset))
         return unfold_like(ops.cast(cells, self.compute_dtype), inputs)
+
+
+def scale_and_offset(norm: keras.Layer) -> tuple[np.ndarray, np.ndarray]:
+    """What batch norm multiplies by in prediction, and then adds."""
+    gamma, beta = norm.gamma.numpy() if norm.scale else 1, norm.beta.numpy() if norm.center else 0
+    scale = gamma / np.sqrt(norm.moving_variance.numpy() + norm.epsilon)
+    return scale, beta - scale * norm.moving_mean.numpy()
+
+
+def folded_batch_norm(norm: keras.Layer, maps: Tensor, export: Export) -> Tensor:
+    """Ours or the stock layer, on an oriented map, as two constants."""
+    with export.outside_graph():
+        scale, offset = scale_and_offset(norm)
+    if (count := maps.shape[3]) is None:
+        return maps * scale + offset
+    outputs = export.add_bias(fold(maps) * np.tile(scale, count), np.tile(offset, count))
+    return unfold(outputs, *maps.shape[3:])

@@ -5,11 +5,13 @@ import functools
 import keras
 
 from rikeras.base.arguments import Tensor
+from rikeras.layers.exporting import EXPORT
 
 
 def is_float32_on_cpu(maps: Tensor) -> bool:
     """Half precision rounds too coarsely for them, and a GPU has its own quick convolutions."""
-    return keras.backend.standardize_dtype(maps.dtype) == "float32" and has_only_cpus()
+    on_cpu = EXPORT.get() or has_only_cpus()  # An export must not depend on where it is written.
+    return bool(on_cpu) and keras.backend.standardize_dtype(maps.dtype) == "float32"
 
 
 @functools.cache

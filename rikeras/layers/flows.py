@@ -6,14 +6,15 @@ from typing import Any
 import keras
 from keras import ops
 
-from rikeras.base.arguments import InputError, Shape, Tensor, one_of
+from rikeras.base.arguments import Shape, Tensor, one_of
 from rikeras.geometry.angles import orientation_angles
 from rikeras.geometry.turning import turn_images
-from rikeras.layers.oriented import require_rank
+from rikeras.layers.configured import Configured
+from rikeras.layers.oriented import count_rotations, require_rank, wrong_shape
 
 
 @keras.saving.register_keras_serializable(package="rikeras")
-class TurnBack(keras.layers.Layer):
+class TurnBack(Configured):
     """Turns each orientation's map back by its filters' angle; the shape is unchanged.
 
     Flow `r` then holds what upright filters would see in the image turned back by that angle.
@@ -27,12 +28,7 @@ class TurnBack(keras.layers.Layer):
         self.reflections = bool(one_of("reflections", reflections, (False, True)))
 
     def build(self, input_shape: Any) -> None:
-        require_rank(self, input_shape, 5)
-        if self.reflections and input_shape[3] % 2:
-            raise InputError(
-                "TurnBack(reflections=True) needs an even number of orientations, but received "
-                f"shape {tuple(input_shape)}."
-            )
+        count_rotations(self, input_shape)
 
     def call(self, inputs: Tensor) -> Tensor:
         rotations = inputs.shape[3] // (1 + self.reflections)
@@ -46,9 +42,6 @@ class TurnBack(keras.layers.Layer):
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
 
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"reflections": self.reflections}
-
 
 @keras.saving.register_keras_serializable(package="rikeras")
 class FlattenFlows(keras.layers.Layer):
@@ -60,9 +53,7 @@ class FlattenFlows(keras.layers.Layer):
     def build(self, input_shape: Shape) -> None:
         require_rank(self, input_shape, 5)
         if None in input_shape[1:]:
-            raise InputError(
-                f"FlattenFlows needs a known height and width, but received {tuple(input_shape)}."
-            )
+            raise wrong_shape(self, "a known height and width", input_shape)
 
     def call(self, inputs: Tensor) -> Tensor:
         shape = self.compute_output_shape(tuple(inputs.shape))

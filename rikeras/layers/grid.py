@@ -1,4 +1,4 @@
-"""Keeps a sliding window's grid centred on the map, so that it turns with the image.
+"""Keeps a sliding window's grid centred on the map, so that the output is equivariant.
 
 Stock layers put a spare cell of padding at the bottom and the right. A quarter turn moves the
 image's bottom but not the padding, and the symmetry is lost.

@@ -6,20 +6,19 @@ import keras
 import numpy as np
 from keras import ops
 
-from rikeras.base.arguments import InputError, Tensor
+from rikeras.base.arguments import Tensor
 from rikeras.geometry.angles import relative_orientations
 from rikeras.geometry.spectra import spanning_shapes
 from rikeras.layers import spectral
 from rikeras.layers.base_conv import TurnedConv
-from rikeras.layers.device import is_float32_on_cpu
-from rikeras.layers.oriented import require_rank
+from rikeras.layers.oriented import count_rotations
 
 USUAL_BATCH = 32  # Assumed where a graph takes any number of images.
 
 
 @keras.saving.register_keras_serializable(package="rikeras")
 class GroupConv2D(TurnedConv):
-    """Convolves an oriented map over space and orientations at once.
+    """Convolves an oriented map over space and orientations at once, equivariantly.
 
     Shape: (batch, height, width, rotations, channels) -> the same, with `filters` channels.
 
@@ -29,15 +28,9 @@ class GroupConv2D(TurnedConv):
     """
 
     def build(self, input_shape: Any) -> None:
-        require_rank(self, input_shape, 5)
+        self._set_rotations(count_rotations(self, input_shape))
         *_, orientations, channels = input_shape
-        if self.reflections and orientations % 2:
-            raise InputError(
-                "GroupConv2D(reflections=True) needs an even number of orientations, but received "
-                f"shape {tuple(input_shape)}."
-            )
         self.input_spec.axes = {-2: orientations, -1: channels}
-        self._set_rotations(orientations // (1 + self.reflections))
         self._add_weights(orientations, channels)
 
     def turned_kernels(self) -> Tensor:
@@ -57,13 +50,7 @@ class GroupConv2D(TurnedConv):
         kernels = ops.transpose(ops.reshape(kernels, (orientations, -1, self.filters)), (1, 0, 2))
         return ops.reshape(kernels, (cells, -1, orientations * self.filters))
 
-    def _convolve_images(self, images: Tensor) -> Tensor:
-        if is_float32_on_cpu(images) and (plan := self.spectral_plan(tuple(images.shape[:3]))):
-            return plan.convolve(images, self.spectral_kernel(plan))
-        return super()._convolve_images(images)
-
     def spectral_plan(self, shape: Any) -> spectral.Plan | None:
-        """How to convolve (batch, height, width) in the Fourier domain, if that is quicker."""
         batch, height, width = shape
         size, is_known = self.kernel_size, isinstance(height, int) and isinstance(width, int)
         if not is_known or self.strides > 1 or size % 2 == 0 or self.rotations % 2:
@@ -75,6 +62,8 @@ class GroupConv2D(TurnedConv):
         plans = spectral.plans((height, width), size, self.padding, blocks, channels)
         return spectral.quickest(plans, batch if isinstance(batch, int) else USUAL_BATCH, size)
 
-    def spectral_kernel(self, plan: spectral.Plan) -> Tensor:
+    def _kernels(self, plan: spectral.Plan | None) -> list[Tensor]:
+        if not plan:
+            return super()._kernels(plan)
         shapes = spanning_shapes(self._bases)
-        return plan.kernel(shapes, self._expand(np.einsum("hwj,rhwb->rjb", shapes, self._bases)))
+        return [plan.kernel(shapes, self._expand(np.einsum("hwj,rhwb->rjb", shapes, self._bases)))]

@@ -6,11 +6,12 @@ import keras
 from keras import ops
 
 from rikeras.base.arguments import InputError, Shape, Tensor, whole_number
+from rikeras.layers.configured import Configured
 from rikeras.layers.oriented import require_rank
 
 
 @keras.saving.register_keras_serializable(package="rikeras")
-class Maxout(keras.layers.Layer):
+class Maxout(Configured):
     """The maximum over the rotations axis (-2) or, given `pieces`, over each run of channels.
 
     Shape: (..., rotations, channels) -> (..., channels);
@@ -44,6 +45,3 @@ class Maxout(keras.layers.Layer):
         if self.pieces is None:
             return (*input_shape[:-2], input_shape[-1])
         return (*input_shape[:-1], input_shape[-1] // self.pieces)
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"pieces": self.pieces}

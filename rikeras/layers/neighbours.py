@@ -7,6 +7,8 @@ import numpy as np
 from keras import ops
 
 from rikeras.base.arguments import InputError, Shape, Tensor, one_of, whole_number
+from rikeras.layers.configured import Configured
+from rikeras.layers.oriented import wrong_shape
 
 VOTES = ("distance", "uniform")
 CHUNK = 2048  # Stored points compared at once, which bounds the memory for each query.
@@ -14,7 +16,7 @@ EMPTY, FAR = -1, 1e30
 
 
 @keras.saving.register_keras_serializable(package="rikeras")
-class NearestNeighbours(keras.layers.Layer):
+class NearestNeighbours(Configured):
     """Each class's share of the votes of the nearest points in a bank; see `store`.
 
     Shape: (batch, features) -> (batch, num_classes). An empty bank gives equal shares.
@@ -40,9 +42,7 @@ class NearestNeighbours(keras.layers.Layer):
 
     def build(self, input_shape: Shape) -> None:
         if len(input_shape) != 2 or input_shape[1] is None:
-            raise InputError(
-                f"NearestNeighbours needs shape (batch, features), but received {input_shape}."
-            )
+            raise wrong_shape(self, "shape (batch, features)", input_shape)
         self.input_spec = keras.InputSpec(ndim=2, axes={-1: input_shape[1]})
         self.points = self.add_weight(
             (self.bank_size, input_shape[1]), "zeros", trainable=False, name="points"
@@ -99,10 +99,6 @@ class NearestNeighbours(keras.layers.Layer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (input_shape[0], self.num_classes)
-
-    def get_config(self) -> dict[str, Any]:
-        names = ("num_classes", "bank_size", "neighbours", "vote")
-        return super().get_config() | {name: getattr(self, name) for name in names}
 
 
 def check_labels(labels: np.ndarray, num_classes: int) -> None:

@@ -1,5 +1,7 @@
 """Shapes of oriented maps: (batch, height, width, rotations, channels)."""
 
+from typing import Any
+
 import keras
 from keras import ops
 
@@ -12,15 +14,28 @@ _AXES = {
 }
 
 
+def wrong_shape(layer: keras.Layer, needs: str, shape: Any, advice: str = "") -> InputError:
+    return InputError(f"{type(layer).__name__} needs {needs}, but received {tuple(shape)}.{advice}")
+
+
 def require_rank(layer: keras.Layer, shape: Shape, *ranks: int) -> None:
     """Refuses other ranks and unknown channels, now and in the layer's later calls."""
     last_axes = range(min(3, len(shape) - 1), len(shape))
     if len(shape) not in ranks or any(shape[axis] is None for axis in last_axes):
-        raise InputError(
-            f"{type(layer).__name__} needs shape {' or '.join(_AXES[rank] for rank in ranks)}, "
-            f"with known rotations and channels, but received {tuple(shape)}."
-        )
+        shapes = " or ".join(_AXES[rank] for rank in ranks)
+        raise wrong_shape(layer, f"shape {shapes}, with known rotations and channels", shape)
     layer.input_spec = keras.InputSpec(ndim=len(shape))
+
+
+def count_rotations(layer: keras.Layer, shape: Any) -> int:
+    """Requires an oriented map, half of whose orientations are mirrored if `layer.reflections`."""
+    require_rank(layer, shape, 5)
+    if layer.reflections and shape[3] % 2:
+        raise InputError(
+            f"{type(layer).__name__}(reflections=True) needs an even number of orientations, but "
+            f"received shape {tuple(shape)}."
+        )
+    return shape[3] // (1 + layer.reflections)
 
 
 def fold(maps: Tensor) -> Tensor:

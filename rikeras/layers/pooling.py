@@ -1,4 +1,4 @@
-"""Pooling that turns with the image."""
+"""Equivariant pooling: the map turns with the image."""
 
 import math
 from typing import Any
@@ -8,12 +8,13 @@ from keras import ops
 
 from rikeras.base.arguments import Shape, Tensor, number, one_of
 from rikeras.geometry.turning import offsets_from_centre
+from rikeras.layers.configured import Configured
 from rikeras.layers.grid import centred_halve, output_side
 from rikeras.layers.oriented import fold, require_rank, unfold
 
 
 @keras.saving.register_keras_serializable(package="rikeras")
-class Downsample2D(keras.layers.Layer):
+class Downsample2D(Configured):
     """Halves the height and width of an oriented map or an image, rounding up.
 
     The grid stays centred on even and odd sides, and no row or column is dropped.
@@ -37,12 +38,9 @@ class Downsample2D(keras.layers.Layer):
         sides = [output_side(side, 2, 2, "same") for side in input_shape[1:3]]
         return (input_shape[0], *sides, *input_shape[3:])
 
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"mode": self.mode}
-
 
 @keras.saving.register_keras_serializable(package="rikeras")
-class SpatialMean(keras.layers.Layer):
+class SpatialMean(Configured):
     """Averages over height and width, down to one cell, so that group layers can still follow.
 
     Shape: (batch, height, width, rotations, channels) -> (batch, 1, 1, rotations, channels).
@@ -68,13 +66,8 @@ class SpatialMean(keras.layers.Layer):
         weights = ops.exp((ops.min(squares) - squares) / (2 * deviation**2))
         # As a product, the sum and its gradient each take one quick pass.
         cells = ops.reshape(inputs, (-1, sides[0] * sides[1], math.prod(inputs.shape[3:])))
-        means = ops.cast(
-            ops.matmul(weights / ops.sum(weights), ops.cast(cells, dtype)), inputs.dtype
-        )
-        return ops.reshape(means, (-1, 1, 1, *inputs.shape[3:]))
+        means = ops.matmul(weights / ops.sum(weights), ops.cast(cells, dtype))
+        return ops.reshape(ops.cast(means, inputs.dtype), (-1, 1, 1, *inputs.shape[3:]))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (input_shape[0], 1, 1, *input_shape[3:])
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"window": self.window}

@@ -6,13 +6,14 @@ import keras
 from keras import ops
 
 from rikeras.base.arguments import Shape, Tensor, square_size
+from rikeras.layers.configured import Configured
 from rikeras.layers.oriented import require_rank
 
 NEVER_ON = -1e30  # The input of a cell beyond the edge. An infinite one would give NaN gradients.
 
 
 @keras.saving.register_keras_serializable(package="rikeras")
-class ProbMaxPool(keras.layers.Layer):
+class ProbMaxPool(Configured):
     """At most one unit of each block is on. Called, gives the probability that one is.
 
     Shape: bottom-up input (batch, height, width, channels) -> the same with each side divided by
@@ -74,13 +75,9 @@ class ProbMaxPool(keras.layers.Layer):
         cells = ops.reshape(blocks, (size, size, batch * rows, columns, channels))
         cells = ops.transpose(cells, (2, 0, 3, 1, 4))
         _, height, width, _ = ops.shape(ops.convert_to_tensor(like))
-        return ops.reshape(cells, (batch, rows * size, columns * size, channels))[
-            :, :height, :width
-        ]
+        maps = ops.reshape(cells, (batch, rows * size, columns * size, channels))
+        return maps[:, :height, :width]
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         sides = (side and -(-side // self.pool_size) for side in input_shape[1:3])
         return (input_shape[0], *sides, input_shape[3])
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"pool_size": self.pool_size}

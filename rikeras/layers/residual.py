@@ -1,22 +1,25 @@
 """A residual block (He et al., 2016) on oriented maps."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
 from keras import ops
 
 from rikeras.base.arguments import Shape, Tensor, one_of
+from rikeras.geometry.turning import offsets_from_centre
 from rikeras.layers.batch_norm import BatchNormalization
-from rikeras.layers.disc import fade_to_disc
+from rikeras.layers.exporting import export_of
 from rikeras.layers.group_conv import GroupConv2D
-from rikeras.layers.oriented import require_rank
+from rikeras.layers.oriented import fold, require_rank, unfold
 
 # Keras's 0.99 needs hundreds of steps to forget its starting statistics; small data has dozens.
 BATCH_NORM_MOMENTUM = 0.8
+FADE_CELLS = 2.0
 
 
-def quick_batch_norm(**kwargs: Any) -> keras.Layer:
-    """For ordinary maps, in models that load without rikeras."""
+def stock_batch_norm(**kwargs: Any) -> keras.Layer:
+    """Keras's own layer, for ordinary maps in models that load without rikeras."""
     return keras.layers.BatchNormalization(momentum=BATCH_NORM_MOMENTUM, **kwargs)
 
 
@@ -27,7 +30,7 @@ def oriented_batch_norm(**kwargs: Any) -> keras.Layer:
 
 @keras.saving.register_keras_serializable(package="rikeras")
 class ResidualBlock(keras.layers.Layer):
-    """Two group convolutions with batch norm and ReLU, added to their input.
+    """Two group convolutions with batch norm and ReLU, added to their input. Equivariant.
 
     Shape: (batch, height, width, rotations, channels) -> the same, with `filters` channels.
     A 1×1 group convolution adapts the input where the two differ. The arguments are those of
@@ -51,11 +54,7 @@ class ResidualBlock(keras.layers.Layer):
     ) -> None:
         super().__init__(**kwargs)
         self.centred = bool(one_of("centred", centred, (False, True)))
-        self._options: dict[str, Any] = {
-            "method": method,
-            "reflections": reflections,
-            "basis": basis,
-        }
+        self._options: Any = {"method": method, "reflections": reflections, "basis": basis}
         self.conv1, self.conv2 = (self._conv(filters, kernel_size) for _ in range(2))
         self.norm1, self.norm2 = (oriented_batch_norm(dtype=self.dtype_policy) for _ in range(2))
 
@@ -73,12 +72,25 @@ class ResidualBlock(keras.layers.Layer):
             self.projection.build(input_shape)
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
-        x = ops.relu(self.norm1(self.conv1(self.visible(inputs)), training=training))
-        x = self.norm2(self.conv2(self.visible(x)), training=training)
-        return ops.relu(x + (inputs if self.projection is None else self.projection(inputs)))
+        def plain(maps: Tensor, conv: GroupConv2D, norm: Any = None) -> Tensor:
+            return norm(conv(maps), training=training) if norm else conv(maps)
 
-    def visible(self, maps: Tensor) -> Tensor:
-        return fade_to_disc(maps) if self.centred else maps
+        if not (export := export_of(self)):
+            return self._block(inputs, plain)
+        images = fold(inputs)
+
+        def folded(fourier: bool) -> Tensor:
+            return self._block(images, lambda x, conv, *bn: conv.folded(x, export, fourier, *bn))
+
+        gains = any(conv.plan_for(images) for conv in (self.conv1, self.conv2))
+        outputs = export.by_batch_size(folded, images, gains)
+        return unfold(outputs, inputs.shape[3], self.conv1.filters)
+
+    def _block(self, maps: Tensor, convolve: Callable[..., Tensor]) -> Tensor:
+        visible = fade_to_disc if self.centred else lambda x: x
+        x = ops.relu(convolve(visible(maps), self.conv1, self.norm1))
+        x = convolve(visible(x), self.conv2, self.norm2)
+        return ops.relu(x + (convolve(maps, self.projection) if self.projection else maps))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape[:-1], self.conv1.filters)
@@ -86,5 +98,14 @@ class ResidualBlock(keras.layers.Layer):
     def get_config(self) -> dict[str, Any]:
         conv = self.conv1.get_config()
         shared = ("filters", "kernel_size", "method", "reflections", "basis")
-        own = {"centred": self.centred}
-        return super().get_config() | {name: conv[name] for name in shared} | own
+        return super().get_config() | {key: conv[key] for key in shared} | {"centred": self.centred}
+
+
+def fade_to_disc(maps: Tensor) -> Tensor:
+    """Hides the square frame, which does not turn: maps reach zero where the padding begins."""
+    height, width = ops.shape(maps)[1:3]
+    radius = ops.sqrt(offsets_from_centre(height)[:, None] ** 2 + offsets_from_centre(width) ** 2)
+    padding_radius = (ops.cast(ops.minimum(height, width), "float32") + 1) / 2
+    shares = ops.clip((padding_radius - radius) / FADE_CELLS, 0.0, 1.0)
+    shares = ops.cast(shares, maps.dtype)[:, :, None]
+    return maps * (shares if len(maps.shape) == 4 else shares[..., None])

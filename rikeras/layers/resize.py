@@ -1,4 +1,4 @@
-"""Resizing that turns with the image."""
+"""Equivariant resizing: the result turns with the image."""
 
 from typing import Any
 
@@ -7,11 +7,12 @@ from keras import ops
 
 from rikeras.base.arguments import Shape, Tensor, whole_number
 from rikeras.geometry.turning import offsets_from_centre
+from rikeras.layers.configured import Configured
 from rikeras.layers.oriented import require_rank
 
 
 @keras.saving.register_keras_serializable(package="rikeras")
-class ResizeToSquare(keras.layers.Layer):
+class ResizeToSquare(Configured):
     """Scales the longer side to `size`, bilinearly and without aliasing, and centres the image.
 
     Shape: (batch, height, width, channels) -> (batch, size, size, channels).
@@ -30,9 +31,6 @@ class ResizeToSquare(keras.layers.Layer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (input_shape[0], self.size, self.size, input_shape[3])
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"size": self.size}
 
 
 def resize_to_frame(images: Tensor, height: int, width: int) -> Tensor:

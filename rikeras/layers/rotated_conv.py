@@ -8,13 +8,12 @@ from keras import ops
 
 from rikeras.base.arguments import InputError, Shape, Tensor
 from rikeras.layers.base_conv import TurnedConv
-from rikeras.layers.grid import centred_conv
 from rikeras.layers.oriented import require_rank
 
 
 @keras.saving.register_keras_serializable(package="rikeras")
 class RotatedConv2D(TurnedConv):
-    """`Conv2D` with each filter applied at `rotations` angles.
+    """`Conv2D` with each filter applied at `rotations` angles, so that it is equivariant.
 
     Shape: (batch, height, width, channels) -> (batch, height, width, rotations, filters).
     Given such an oriented map instead, orientation `r` meets only the filters turned by `r`.
@@ -47,17 +46,9 @@ class RotatedConv2D(TurnedConv):
         use_bias: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(
-            filters,
-            kernel_size,
-            method=method,
-            reflections=reflections,
-            strides=strides,
-            padding=padding,
-            activation=activation,
-            use_bias=use_bias,
-            **kwargs,
-        )
+        kwargs |= {"method": method, "reflections": reflections, "strides": strides}
+        kwargs |= {"padding": padding, "activation": activation, "use_bias": use_bias}
+        super().__init__(filters, kernel_size, **kwargs)
         self._set_rotations(rotations)
 
     def build(self, input_shape: Shape) -> None:
@@ -73,13 +64,7 @@ class RotatedConv2D(TurnedConv):
             self.input_spec.axes[-2] = self.orientations
         self._add_weights(input_shape[-1])
 
-    def _convolve_images(self, images: Tensor) -> Tensor:
+    def _kernels(self, plan: Any) -> list[Tensor]:
         if self.input_spec.ndim == 4:
-            return super()._convolve_images(images)
-        # One convolution for each flow: a grouped one would force XLA on whoever serves it.
-        flows = ops.split(images, self.orientations, axis=3)
-        pairs = zip(flows, ops.unstack(self.turned_kernels(), axis=3), strict=True)
-        return ops.concatenate([centred_conv(*x, self.strides, self.padding) for x in pairs], 3)
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"rotations": self.rotations}
+            return super()._kernels(plan)
+        return ops.unstack(self.turned_kernels(), axis=3)

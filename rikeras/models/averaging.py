@@ -58,13 +58,8 @@ class MeanOverTurns(OnViews):
                 f"The model takes images of {self.sides}, either way up, not {images.shape[1:3]}."
             )
         count, height, _, channels = ops.shape(images)
-        ways = (
-            ops.reshape(x, (count, *self.sides, channels)) for x in (images, quarter_turn(images))
-        )
-        return ops.where(ops.equal(height, self.sides[0]), *ways)
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"rotations": self.rotations, "reflections": self.reflections}
+        ways, shape = (images, quarter_turn(images)), (count, *self.sides, channels)
+        return ops.where(ops.equal(height, self.sides[0]), *(ops.reshape(x, shape) for x in ways))
 
 
 def make_invariant(

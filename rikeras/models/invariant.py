@@ -37,10 +37,9 @@ def build_invariant_model(
 
     The other arguments are those of `build_invariant_trunk`.
     """
-    options: dict[str, Any] = {"width": width, "stages": stages, "kernel_size": kernel_size}
-    trunk = build_invariant_trunk(
-        input_shape, rotations, reflections, centred=centred, dropout=dropout, **options
-    )
+    options: Any = {"width": width, "stages": stages, "kernel_size": kernel_size}
+    options |= {"centred": centred, "dropout": dropout}
+    trunk = build_invariant_trunk(input_shape, rotations, reflections, **options)
     optimizer = FilterMuon(LEARNING_RATE, weight_decay=WEIGHT_DECAY, adam_weight_decay=WEIGHT_DECAY)
     return classifier(trunk, num_classes, optimizer, LABEL_SMOOTHING)
 

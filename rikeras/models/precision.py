@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 import keras
 
+from rikeras.base import keras_private
+
 PRECISIONS = ("float32", "mixed_float16", "mixed_bfloat16")
 
 
@@ -23,7 +25,7 @@ def to_float32(model: keras.Model) -> list[tuple[keras.Layer, keras.DTypePolicy]
     """Changes each layer of mixed precision, in place. Returns them with their old policies."""
     mixed = [
         (layer, layer.dtype_policy)
-        for layer in model._flatten_layers()
+        for layer in keras_private.nested_layers(model)
         if layer.dtype_policy.name in PRECISIONS[1:]
     ]
     for layer, _ in mixed:

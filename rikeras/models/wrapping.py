@@ -6,10 +6,12 @@ from typing import Any
 
 import keras
 
+from rikeras.base import keras_private
 from rikeras.base.arguments import InputError, Shape, Tensor
+from rikeras.layers.configured import Configured
 
 
-class OnViews(keras.layers.Wrapper):
+class OnViews(Configured, keras.layers.Wrapper):
     """`sides` are the height and width that the model takes, each None if it takes any."""
 
     def __init__(self, layer: keras.Model, sides: Sequence[int | None], **kwargs: Any) -> None:
@@ -26,16 +28,13 @@ class OnViews(keras.layers.Wrapper):
     def compute_output_spec(self, inputs: Tensor, training: bool | None = None) -> Tensor:
         return self.layer(keras.KerasTensor((None, *self.sides, inputs.shape[3])))
 
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"sides": self.sides}
-
 
 def _bare(model: keras.Model) -> keras.Model:
     """The same layers, without an optimizer to save. A class of the user's is left as it is."""
     is_known = type(model).__module__.partition(".")[0] in ("keras", "rikeras")
     if not (is_known and model.compiled and getattr(model, "inputs", None)):
         return model
-    graph = model._functional if isinstance(model, keras.Sequential) else model
+    graph = keras_private.graph_of(model)
     return keras.Model(graph.input, graph.output, name=model.name)
 
 

@@ -7,13 +7,12 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any
-from unittest import mock
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from rikeras.base import replicas
+from rikeras.base import keras_private, replicas
 from rikeras.base.arguments import InputError
 
 TASK_TYPES = ("chief", "worker")
@@ -44,7 +43,7 @@ class Cluster:
     def scope(self) -> Iterator[None]:
         """Models are built and compiled within it."""
         scope = self.strategy.scope() if self.replicas > 1 else contextlib.nullcontext()
-        with self._in_contact(), scope:
+        with _noticing_lost_workers(), scope:
             yield
 
     @contextlib.contextmanager
@@ -74,26 +73,25 @@ class Cluster:
                 batch = next(batches)
                 if not step.experimental_get_tracing_count():
                     with self.scope():  # A distributed step cannot create the metrics' variables.
-                        model._symbolic_build(data_batch=batch)
+                        keras_private.build_step(model, batch)
                 logs = step(batch)
             return logs
 
-        changes = {"_distribute_strategy": None, "train_function": train_function}
-        with self._in_contact(), contextlib.ExitStack() as stack:
-            for name, value in changes.items():
-                stack.enter_context(mock.patch.object(model, name, value))
-            replicas.synchronize(model)
-            stack.callback(replicas.synchronize, model, False)  # Or only TensorFlow could load it.
-            yield
+        replicas.synchronize(model)
+        try:
+            with _noticing_lost_workers(), keras_private.fitting_by(model, train_function):
+                yield
+        finally:
+            replicas.synchronize(model, False)  # Or only TensorFlow could load it.
 
     def from_chief(self, value: Any = None) -> Any:
         """The chief's value, as JSON carries it. The others wait for it, however long."""
-        return (
-            json.loads(self._broadcast(json.dumps(value).encode())) if self.workers > 1 else value
-        )
+        if self.workers == 1:
+            return value
+        return json.loads(self._broadcast(json.dumps(value).encode()))
 
     def on_any(self, condition: bool) -> bool:
-        with self._in_contact():
+        with _noticing_lost_workers():
             votes = self._per_replica(lambda _: tf.constant(float(condition)))
             return bool(self.strategy.reduce("sum", votes, axis=None))
 
@@ -110,18 +108,18 @@ class Cluster:
             parts = self._per_replica(lambda number: tf.constant(words * (number == 0)))
             return self.strategy.reduce("sum", parts, axis=None).numpy()
 
-        with self._in_contact():
+        with _noticing_lost_workers():
             (size,) = first_replicas(np.array([len(contents)], np.int64))
             words = np.frombuffer(contents[:size].ljust(size + -size % 8), np.int64)
             return first_replicas(words).tobytes()[:size]
 
-    @contextlib.contextmanager
-    def _in_contact(self) -> Iterator[None]:
-        errors = tf.errors
-        try:
-            yield
-        except (errors.UnavailableError, errors.AbortedError, errors.CancelledError) as error:
-            raise ConnectionError("Another worker has stopped, or cannot be reached.") from error
+
+@contextlib.contextmanager
+def _noticing_lost_workers() -> Iterator[None]:
+    try:
+        yield
+    except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError) as error:
+        raise ConnectionError("Another worker has stopped, or cannot be reached.") from error
 
 
 def join_cluster(mirrored: bool = False) -> Cluster:
@@ -159,9 +157,7 @@ def _count_workers(tf_config: str) -> int:
             return 1
         if strangers := set(tasks) - set(TASK_TYPES):
             raise ValueError(f"only a chief and workers can train, not {min(strangers)!r}")
-        if not all(
-            address.rpartition(":")[2].isdecimal() and ":" in address for address in addresses
-        ):
+        if not all(each.rpartition(":")[2].isdecimal() and ":" in each for each in addresses):
             raise ValueError("each kind of task needs a list of addresses, as host:port")
         if len(set(addresses)) < len(addresses) or len(tasks.get("chief", ())) > 1:
             raise ValueError("it repeats an address, or has two chiefs")

@@ -35,10 +35,8 @@ def _weights_of(layer: keras.Layer, arrays: dict[str, np.ndarray]) -> list[np.nd
     if isinstance(layer, keras.layers.BatchNormalization):
         return [arrays[f"{layer.name}_{name}"] for name in _NORM_WEIGHTS]
     if isinstance(layer, keras.layers.Conv2D):
-        kernel, channels = (
-            arrays[f"{layer.name}_weight"].transpose(2, 3, 1, 0),
-            layer.kernel.shape[2],
-        )
+        kernel = arrays[f"{layer.name}_weight"].transpose(2, 3, 1, 0)
+        channels = layer.kernel.shape[2]
         if layer.name == "conv1" and channels != 3:
             kernel = np.repeat(kernel.sum(axis=2, keepdims=True) / channels, channels, axis=2)
         return [kernel]

@@ -8,7 +8,7 @@ import numpy as np
 from keras import layers
 
 from rikeras.base.arguments import InputError, Tensor, whole_number
-from rikeras.layers.residual import quick_batch_norm
+from rikeras.layers.residual import stock_batch_norm
 from rikeras.models.backbones import imagenet
 from rikeras.models.common import class_probabilities, classifier, compile_classifier, image_input
 
@@ -88,4 +88,4 @@ def _convolve(x: Tensor, filters: int, size: int, strides: int, name: str, norm:
     x = layers.Conv2D(
         filters, size, strides, padding, use_bias=False, kernel_initializer="he_normal", name=name
     )(x)
-    return quick_batch_norm(epsilon=1e-5, name=norm)(x)
+    return stock_batch_norm(epsilon=1e-5, name=norm)(x)

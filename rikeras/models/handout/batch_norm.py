@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
 from typing import Any
-from unittest import mock
 
 import keras
 import numpy as np
 from keras import ops
 
+from rikeras.base import keras_private
 from rikeras.base.arguments import InputError, Tensor, whole_number
 
 
@@ -33,7 +33,7 @@ def recompute_batch_norm(
         images = (pixels[rows] for rows in np.array_split(order, count or 1) if len(rows))
     norms = [
         layer
-        for layer in model._flatten_layers()
+        for layer in keras_private.nested_layers(model)
         if isinstance(layer, keras.layers.BatchNormalization) and layer.trainable
     ]
     if not norms:
@@ -49,12 +49,10 @@ def recompute_batch_norm(
         totals[layer] += int(ops.size(inputs)) * moments
         return outputs
 
-    before = [layer.get_weights() for layer in norms]
-    with contextlib.ExitStack() as stack:
-        for layer, weights in zip(norms, before, strict=True):
-            stack.callback(layer.set_weights, weights)  # An interrupted pass changes nothing.
-            changes = {"momentum": 0.0, "call": partial(measured, layer, layer.call)}
-            stack.enter_context(mock.patch.dict(vars(layer), changes))
+    changes = {n: {"momentum": 0.0, "call": partial(measured, n, n.call)} for n in norms}
+    with keras_private.overriding(changes), contextlib.ExitStack() as stack:
+        for layer in norms:  # An interrupted pass changes nothing.
+            stack.callback(layer.set_weights, layer.get_weights())
         for batch in images:
             model(keras.utils.unpack_x_y_sample_weight(batch)[0], training=False)
     if not totals:

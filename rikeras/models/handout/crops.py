@@ -44,9 +44,6 @@ class OnTenCrops(OnViews):
         # The mean probability is worth one vote at most, so it only settles ties.
         return (votes + ops.mean(probabilities, axis=0)) / (CROPS + 1)
 
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"vote": self.vote}
-
 
 def with_ten_crops(
     model: keras.Model, input_shape: Sequence[int], vote: bool = True

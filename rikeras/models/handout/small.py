@@ -6,7 +6,7 @@ import keras
 from keras import layers
 
 from rikeras.base.arguments import InputError, Tensor
-from rikeras.layers.residual import quick_batch_norm
+from rikeras.layers.residual import stock_batch_norm
 from rikeras.models.common import classifier, image_input
 
 
@@ -66,5 +66,5 @@ def cifar_trunk(input_shape: Sequence[int], batch_norm: bool) -> keras.Model:
 
 def _activate(x: Tensor, name: str, batch_norm: bool) -> Tensor:
     if batch_norm:
-        x = quick_batch_norm(name=f"{name}_norm")(x)
+        x = stock_batch_norm(name=f"{name}_norm")(x)
     return layers.ReLU(name=f"{name}_relu")(x)

@@ -6,18 +6,20 @@ from typing import Any
 import keras
 from keras import ops
 
+from rikeras.base import keras_private
 from rikeras.base.arguments import Tensor, number, whole_number
 from rikeras.geometry.angles import orientation_angles
 from rikeras.geometry.turning import turn_images
 from rikeras.layers import RILayer
 from rikeras.models.common import class_probabilities, compile_classifier
 from rikeras.models.thesis.baseline import baseline_graph
+from rikeras.models.thesis.own_step import OwnStepModel
 
 UNITS, ROTATIONS, WEIGHT, DECAY = 128, 8, 1e-3, 5e-4
 
 
 @keras.saving.register_keras_serializable(package="rikeras")
-class ChengModel(keras.Model):
+class ChengModel(OwnStepModel):
     """A chain of layers that trains on each image and its turned copies, and predicts from one."""
 
     def __init__(self, inputs: Any, outputs: Any, rotations: int, **kwargs: Any) -> None:
@@ -28,7 +30,7 @@ class ChengModel(keras.Model):
         """In training, gives (batch, rotations, classes)."""
         if not training:
             return super().call(inputs, training=training, **kwargs)
-        (images,) = self._standardize_inputs(inputs)
+        images = keras_private.checked_input(self, inputs)
         x = ops.concatenate([turn_images(images, a) for a in orientation_angles(self.rotations)])
         for layer in self.layers[1:]:
             if isinstance(layer, RILayer):
@@ -58,13 +60,7 @@ class ChengModel(keras.Model):
         return super().compute_metrics(x, y, upright, sample_weight)
 
     def get_config(self) -> dict[str, Any]:
-        network = keras.Model(self.input, self.output, name=self.name).get_config()
-        return {"network": network, "rotations": self.rotations}
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "ChengModel":
-        network = keras.Model.from_config(config["network"])
-        return cls(network.input, network.output, config["rotations"], name=network.name)
+        return super().get_config() | {"rotations": self.rotations}
 
 
 def build_cheng_model(

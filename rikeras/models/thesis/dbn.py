@@ -34,7 +34,7 @@ class DBN(keras.Sequential):
     def __init__(self, layers: Any = None, **kwargs: Any) -> None:
         super().__init__(layers, **kwargs)
         self._depth: int | None = None  # Of the RBM that is learning.
-        self._resting: tuple[int, ...] = ()  # The layers that are frozen only while it does.
+        self._paused: tuple[int, ...] = ()  # The layers that are frozen only while it does.
         self._error = keras.metrics.Mean(name="reconstruction_error")
 
     @property
@@ -51,7 +51,7 @@ class DBN(keras.Sequential):
         logs: dict[str, list[float]] = {}
         for depth in depths:
             with self.learning(depth):
-                self._meet(x, self.rbms[depth])
+                self._prepare_for_data(x, self.rbms[depth])
                 history = super().fit(x, *args, **kwargs)
             for name, values in history.history.items():
                 logs.setdefault(name, []).extend(values)
@@ -64,25 +64,23 @@ class DBN(keras.Sequential):
         if one_of("depth", depth, range(len(self.rbms))) == self._depth:
             yield
             return
-        self._assert_compile_called("fit")
-        self._resting = tuple(
-            index
-            for index, layer in enumerate(self.layers)
-            if layer.trainable and layer is not self.rbms[depth]
-        )
-        self._set_resting(trainable=False)
+        if not self.compiled:
+            raise InputError("You must call `compile()` before using the model.")
+        others = (n for n, layer in enumerate(self.layers) if layer is not self.rbms[depth])
+        self._paused = tuple(index for index in others if self.layers[index].trainable)
+        self._set_paused_layers(trainable=False)
         as_compiled = self.optimizer.get_config()  # A callback may change the rate.
         self._renew_optimizer(as_compiled)
         self._depth = depth
         try:
             yield
         finally:
-            self._set_resting(trainable=True)
-            self._depth, self._resting = None, ()
+            self._set_paused_layers(trainable=True)
+            self._depth, self._paused = None, ()
             self._renew_optimizer(as_compiled)
 
-    def _set_resting(self, trainable: bool) -> None:
-        for index in self._resting:
+    def _set_paused_layers(self, trainable: bool) -> None:
+        for index in self._paused:
             self.layers[index].trainable = trainable
 
     def _renew_optimizer(self, config: dict[str, Any]) -> None:
@@ -94,9 +92,9 @@ class DBN(keras.Sequential):
                 self.compile(optimizer, run_eagerly=self.run_eagerly, jit_compile=self.jit_compile)
 
     def get_config(self) -> dict[str, Any]:
-        self._set_resting(trainable=True)  # Or a checkpoint would reload with them frozen.
+        self._set_paused_layers(trainable=True)  # Or a checkpoint would reload with them frozen.
         config = super().get_config()
-        self._set_resting(trainable=False)
+        self._set_paused_layers(trainable=False)
         return config
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
@@ -105,7 +103,7 @@ class DBN(keras.Sequential):
         else:  # A stack's optimizer is always fresh, so there is no state to build and load.
             self.compile(**keras.saving.deserialize_keras_object(config))
 
-    def _meet(self, x: Any, rbm: BaseRBM) -> None:
+    def _prepare_for_data(self, x: Any, rbm: BaseRBM) -> None:
         """Checks the range of a few rows, and starts a new RBM's visible biases from them."""
         x = keras.tree.flatten(x)[0] if isinstance(x, list | tuple | dict) else x
         if hasattr(x, "shape"):

@@ -1,7 +1,6 @@
 """Neighbourhood components analysis (NCA): an embedding, classified by nearest neighbours."""
 
 import dataclasses
-import inspect
 import itertools
 import warnings
 from collections.abc import Iterator
@@ -11,26 +10,21 @@ import keras
 import numpy as np
 from keras import ops
 
-from rikeras.base import replicas
+from rikeras.base import keras_private, replicas
 from rikeras.base.arguments import InputError, Tensor, number, one_of, whole_number
 from rikeras.base.sampling import balanced_rows
 from rikeras.geometry.turning import turn_images
 from rikeras.layers.neighbours import check_labels
 from rikeras.losses import has_partner, nca_penalty, nca_votes, rif_penalty
 from rikeras.models.common import class_probabilities
-from rikeras.models.thesis.nca_data import (
-    PairedBatches,
-    choose_bank,
-    labelled_arrays,
-    start_of_stream,
-)
+from rikeras.models.thesis import nca_data
+from rikeras.models.thesis.own_step import OwnStepModel
 from rikeras.models.thesis.rif import RIFSettings
 from rikeras.models.thesis.turned_path import TurnedPath
 
 OBJECTIVES = ("log", "literal")
 BATCH_SIZE = 128
 DRAFT_BANK = 1000  # Enough to follow validation, and quick to fill after each epoch.
-TRAINING_METRICS = ("nca_loss", "paired")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,12 +54,14 @@ class NCASettings:
 
 
 @keras.saving.register_keras_serializable(package="rikeras")
-class NCAModel(keras.Model):
+class NCAModel(OwnStepModel):
     """Images -> embeddings -> `NearestNeighbours`; see `build_nca_model`.
 
     Prediction runs on any back end; training needs TensorFlow. With `turns_filters`, the network
     is the baseline and RIF turns its filters; otherwise RIF turns the images.
     """
+
+    settings_type, training_metrics = NCASettings, ("nca_loss", "paired")
 
     def __init__(
         self, inputs: Any, outputs: Any, settings: NCASettings, turns_filters: bool, **kwargs: Any
@@ -75,7 +71,7 @@ class NCAModel(keras.Model):
         embeddings = self.layers[-1].input
         self._encoder = keras.Model(inputs, embeddings)
         self._seed = keras.random.SeedGenerator()
-        self._nca_loss, self._paired = (keras.metrics.Mean(name=n) for n in TRAINING_METRICS)
+        self._nca_loss, self._paired = (keras.metrics.Mean(name=n) for n in self.training_metrics)
         if settings.cross_entropy:
             self._head = class_probabilities(self.layers[-1].num_classes)
             self._head.build(embeddings.shape)
@@ -90,16 +86,13 @@ class NCAModel(keras.Model):
         Args:
             bank: (images, labels), or batches of them, to fill it from instead of the data.
         """
-        if keras.backend.backend() != "tensorflow":
-            raise NotImplementedError("Training an NCA model needs KERAS_BACKEND=tensorflow.")
-        call = inspect.signature(keras.Model.fit).bind(self, *args, **kwargs)
-        given = call.arguments
+        given = self._fit_arguments("an NCA", args, kwargs)
         if given.get("y") is not None or hasattr(given.get("x"), "shape"):
             arrays = self._pair_arrays(given)
             bank = arrays if bank is None else bank
         elif bank is None:
             bank = self._batches_to_bank(given)
-        images, labels = choose_bank(bank, self.settings.bank_size)
+        images, labels = nca_data.choose_bank(bank, self.settings.bank_size)
         num_classes = self.layers[-1].num_classes
         check_labels(labels, num_classes)
         if absent := np.setdiff1d(np.arange(num_classes), labels).tolist():
@@ -109,12 +102,8 @@ class NCAModel(keras.Model):
                 stacklevel=2,
             )
         draft = balanced_rows(labels, max(DRAFT_BANK, 2 * num_classes), np.random.default_rng(0))
-        callbacks = given.get("callbacks") or []
-        given["callbacks"] = [
-            _DraftBank(images[draft], labels[draft]),
-            *keras.tree.flatten(getattr(callbacks, "callbacks", callbacks)),
-        ]
-        history = keras.Model.fit(*call.args, **call.kwargs)
+        given["callbacks"].insert(0, _DraftBank(images[draft], labels[draft]))
+        history = super().fit(**given)
         self.fill_bank(images, labels)
         if min(history.history.get("paired", [1])) < 0.5:
             warnings.warn(
@@ -126,7 +115,7 @@ class NCAModel(keras.Model):
 
     def _pair_arrays(self, given: dict[str, Any]) -> tuple[np.ndarray, ...]:
         """Replaces the arrays among `fit`'s arguments by paired batches, and returns them."""
-        arrays: tuple[np.ndarray, ...] = labelled_arrays(given["x"], given.pop("y", None))
+        arrays: tuple[np.ndarray, ...] = nca_data.labelled_arrays(given["x"], given.pop("y", None))
         if (weights := given.pop("sample_weight", None)) is not None:
             if np.size(weights) != len(arrays[1]):
                 raise InputError(f"Each image needs one sample_weight, not {np.shape(weights)}.")
@@ -136,7 +125,7 @@ class NCAModel(keras.Model):
             kept = int(len(arrays[1]) * (1 - share))
             given["validation_data"] = tuple(array[kept:] for array in arrays)
             arrays = tuple(array[:kept] for array in arrays)
-        given["x"] = PairedBatches(arrays, given.pop("batch_size", None) or BATCH_SIZE)
+        given["x"] = nca_data.PairedBatches(arrays, given.pop("batch_size", None) or BATCH_SIZE)
         return arrays
 
     def _batches_to_bank(self, given: dict[str, Any]) -> Any:
@@ -148,11 +137,11 @@ class NCAModel(keras.Model):
         elif not steps:
             return batches
         steps = steps and steps * given.get("epochs", 1)
-        return start_of_stream(batches, steps, self.settings.bank_size)
+        return nca_data.start_of_stream(batches, steps, self.settings.bank_size)
 
     def fill_bank(self, images: Any, labels: Any) -> None:
         """Makes these the images that vote; past `bank_size`, a sample balanced by class."""
-        images, labels = choose_bank((images, labels), self.settings.bank_size)
+        images, labels = nca_data.choose_bank((images, labels), self.settings.bank_size)
         batches = np.split(images, range(BATCH_SIZE, len(images), BATCH_SIZE))
         # Not `predict_on_batch`, which gives one copy for each replica of a strategy.
         embeddings = [ops.convert_to_numpy(self._encoder(rows, training=False)) for rows in batches]
@@ -171,14 +160,13 @@ class NCAModel(keras.Model):
             loss += nca + sum(self.losses)
             loss /= replicas.count()  # Their gradients are summed.
             for view in views if self.settings.cross_entropy else ():
-                error = self._compile_loss(labels, self._head(view), weights)
+                error = keras_private.compiled_loss(self, labels, self._head(view), weights)
                 loss += self.settings.cross_entropy * error / len(views)
             scaled_loss = self.optimizer.scale_loss(loss)
-        self.optimizer.apply(
-            tape.gradient(scaled_loss, self.trainable_weights), self.trainable_weights
-        )
+        gradients = tape.gradient(scaled_loss, self.trainable_weights)
+        self.optimizer.apply(gradients, self.trainable_weights)
         count = ops.shape(labels)[0]
-        self._loss_tracker.update_state(loss * replicas.count(), sample_weight=count)
+        self._report_loss(loss * replicas.count(), count)
         self._nca_loss.update_state(nca, sample_weight=count)
         self._paired.update_state(has_partner(all_labels))
         votes = nca_votes(all_views[0], all_labels, self.layers[-1].num_classes)
@@ -188,8 +176,7 @@ class NCAModel(keras.Model):
         """The batch's embeddings, once for each path, and RIF's weighted objective."""
         if not self.settings.rif:
             return [self._encoder(images, training=True)], 0.0
-        self._assert_input_compatibility(images)
-        (images,) = self._standardize_inputs(images)
+        images = keras_private.checked_input(self, images)
         count = ops.shape(images)[0]
         if self.turns_filters:
             maps = [self._stem(images), self._turned.at_random(images, self._seed)]
@@ -207,24 +194,8 @@ class NCAModel(keras.Model):
         views = [ops.where(even, upright, turned), ops.where(even, turned, upright)]
         return views, self.settings.rif * penalty
 
-    def test_step(self, data: Any) -> dict[str, Tensor]:
-        logs = super().test_step(data)
-        return {name: value for name, value in logs.items() if name not in TRAINING_METRICS}
-
     def get_config(self) -> dict[str, Any]:
-        return {
-            "network": keras.Model(self.input, self.output, name=self.name).get_config(),
-            "settings": dataclasses.asdict(self.settings),
-            "turns_filters": self.turns_filters,
-        }
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "NCAModel":
-        network = keras.Model.from_config(config["network"])
-        settings = NCASettings(**config["settings"])
-        return cls(
-            network.input, network.output, settings, config["turns_filters"], name=network.name
-        )
+        return super().get_config() | {"turns_filters": self.turns_filters}
 
 
 def _interleave(upright: Tensor, turned: Tensor) -> Tensor:

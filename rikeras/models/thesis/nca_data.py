@@ -46,10 +46,10 @@ def choose_bank(source: Any, size: int) -> tuple[np.ndarray, np.ndarray]:
     is_pair = isinstance(source, tuple | list) and hasattr(source[-1], "shape")
     rng, kept = np.random.default_rng(0), []
     for batch in [tuple(source)] if isinstance(source, tuple) or is_pair else source:
-        kept.append(_teaching(batch))
+        kept.append(_without_zero_weights(batch))
         if sum(len(labels) for _, labels in kept) > 2 * size:
-            kept = [_thinned(kept, size, rng)]
-    return _thinned(kept, size, rng)
+            kept = [_balanced_sample(kept, size, rng)]
+    return _balanced_sample(kept, size, rng)
 
 
 def start_of_stream(batches: Any, steps: int | None, size: int) -> Iterator[tuple[Any, Any]]:
@@ -57,7 +57,7 @@ def start_of_stream(batches: Any, steps: int | None, size: int) -> Iterator[tupl
     seen: set[int] = set()
     count = 0
     for batch in itertools.islice(batches, steps):
-        images, labels = _teaching(batch)
+        images, labels = _without_zero_weights(batch)
         rows = {hash(image.tobytes()): row for row, image in enumerate(images)}
         new = [row for key, row in rows.items() if key not in seen]
         seen.update(rows)
@@ -78,7 +78,7 @@ def labelled_arrays(images: Any, labels: Any) -> tuple[np.ndarray, np.ndarray]:
     return images, labels.ravel()
 
 
-def _teaching(batch: Any) -> tuple[np.ndarray, np.ndarray]:
+def _without_zero_weights(batch: Any) -> tuple[np.ndarray, np.ndarray]:
     """The images and labels whose weight is not zero."""
     images, labels, weights = keras.utils.unpack_x_y_sample_weight(batch)
     images, labels = labelled_arrays(images, labels)
@@ -87,10 +87,9 @@ def _teaching(batch: Any) -> tuple[np.ndarray, np.ndarray]:
     return images[np.ravel(weights) != 0], labels[np.ravel(weights) != 0]
 
 
-def _thinned(batches: list[Any], size: int, rng: np.random.Generator) -> tuple[Any, Any]:
-    images, labels = (
-        batches[0] if len(batches) == 1 else map(np.concatenate, zip(*batches, strict=True))
-    )
+def _balanced_sample(batches: list[Any], size: int, rng: np.random.Generator) -> tuple[Any, Any]:
+    joined = (np.concatenate(parts) for parts in zip(*batches, strict=True))
+    images, labels = batches[0] if len(batches) == 1 else joined
     rows = balanced_rows(labels, size, rng)
     return images[rows], labels[rows]
 

@@ -6,7 +6,7 @@ import keras
 
 from rikeras import layers
 from rikeras.base.arguments import InputError
-from rikeras.layers.residual import quick_batch_norm
+from rikeras.layers.residual import stock_batch_norm
 from rikeras.models.common import classifier, image_input, require_quarter_turns
 
 
@@ -27,7 +27,7 @@ def gao_ji_trunk(input_shape: Sequence[int | None], rotations: int) -> keras.Mod
     for filters, kernel_size in [(16, 5), (32, 3), (64, 3)]:
         x = layers.RotatedConv2D(filters, kernel_size, rotations, use_bias=False)(x)
         x = layers.Downsample2D()(layers.Maxout()(x))
-        x = keras.layers.ReLU()(quick_batch_norm()(x))
+        x = keras.layers.ReLU()(stock_batch_norm()(x))
     x = keras.layers.GlobalAveragePooling2D()(x)
     x = keras.layers.Dense(128, activation="relu")(x)
     return keras.Model(images, x, name="gao_ji")

@@ -1,7 +1,6 @@
 """Rotation-invariant filters (RIF): the thesis's network, trained in two phases."""
 
 import dataclasses
-import inspect
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -9,12 +8,13 @@ from typing import Any
 import keras
 from keras import ops
 
-from rikeras.base import replicas
+from rikeras.base import keras_private, replicas
 from rikeras.base.arguments import Tensor, number, one_of, whole_number
 from rikeras.geometry.turning import turn_images
 from rikeras.losses import rif_penalty
 from rikeras.models.common import compile_classifier
 from rikeras.models.thesis.baseline import baseline_graph
+from rikeras.models.thesis.own_step import OwnStepModel
 from rikeras.models.thesis.phases import PhaseClock
 from rikeras.models.thesis.turned_path import TurnedPath
 from rikeras.optimizers import SharedLossScale
@@ -22,7 +22,6 @@ from rikeras.optimizers import SharedLossScale
 OBJECTIVES = ("aligned", "literal", "none")
 PROCEDURES = ("I", "II")
 METHODS = ("bilinear", "ring", "spread")
-TRAINING_LOSSES = ("phase1_loss", "phase2_loss", "rif_loss")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,12 +58,14 @@ class RIFSettings:
 
 
 @keras.saving.register_keras_serializable(package="rikeras")
-class RIFModel(keras.Model):
+class RIFModel(OwnStepModel):
     """The baseline network with a two-phase `train_step`; see `build_rif_model`.
 
     Phase 1 updates every layer on upright images. Phase 2 updates only the layers after FC2, on
     turned images. Prediction is the plain network, on any back end; training needs TensorFlow.
     """
+
+    settings_type, training_metrics = RIFSettings, ("phase1_loss", "phase2_loss", "rif_loss")
 
     def __init__(self, inputs: Any, outputs: Any, settings: RIFSettings, **kwargs: Any) -> None:
         super().__init__(inputs, outputs, **kwargs)
@@ -78,7 +79,7 @@ class RIFModel(keras.Model):
         self._rif_loss = keras.metrics.Mean(name="rif_loss")
         # Built now, or loading would not restore its state.
         self.phase2_optimizer = keras.optimizers.Adam(float(settings.phase2_learning_rate))
-        head = [w for layer in self._span("nca1") for w in layer.weights]
+        head = [w for layer in self._layer_range("nca1") for w in layer.weights]
         self.phase2_optimizer.build(head)
         # Out of Keras's sight, so that a .keras file holds the same variables in any precision.
         self._unsaved = SimpleNamespace(loss_scale=None)
@@ -94,21 +95,14 @@ class RIFModel(keras.Model):
 
     def fit(self, *args: Any, **kwargs: Any) -> keras.callbacks.History:
         """`keras.Model.fit`, which also tells Procedure I how long an epoch is."""
-        if keras.backend.backend() != "tensorflow":
-            raise NotImplementedError("Training a RIF model needs KERAS_BACKEND=tensorflow.")
-        call = inspect.signature(keras.Model.fit).bind(self, *args, **kwargs)
-        callbacks = call.arguments.get("callbacks") or []
-        clock = [self._clock] if self.settings.procedure == "I" else []
-        call.arguments["callbacks"] = clock + keras.tree.flatten(
-            getattr(callbacks, "callbacks", callbacks)
-        )
-        return keras.Model.fit(*call.args, **call.kwargs)
+        given = self._fit_arguments("a RIF", args, kwargs)
+        if self.settings.procedure == "I":
+            given["callbacks"].insert(0, self._clock)
+        return super().fit(**given)
 
     def train_step(self, data: Any) -> dict[str, Tensor]:
         images, labels, weights = keras.utils.unpack_x_y_sample_weight(data)
-        # What calling the model would do: check the shape, cast, and add a missing channel axis.
-        self._assert_input_compatibility(images)
-        (images,) = self._standardize_inputs(images)
+        images = keras_private.checked_input(self, images)
         if self.settings.procedure == "II":
             self._phase1(images, labels, weights)
             self._phase2(images, labels, weights)
@@ -118,22 +112,18 @@ class RIFModel(keras.Model):
             replicas.when(phase2, self._phase2, images, labels, weights)
         return self.get_metrics_result()
 
-    def test_step(self, data: Any) -> dict[str, Tensor]:
-        logs = super().test_step(data)
-        return {name: value for name, value in logs.items() if name not in TRAINING_LOSSES}
-
     def _phase1(self, images: Tensor, labels: Tensor, weights: Tensor) -> None:
         import tensorflow as tf
 
         with tf.GradientTape() as tape:
-            maps = [self._apply(images, "conv1", "conv2")]
+            maps = [self._run(images, "conv1", "conv2")]
             if self.settings.objective != "none":
                 maps.append(self._turned.at_random(images, self._seed))
             # Both paths share one product with FC2's large kernel.
-            features = self._apply(ops.concatenate(maps), "pool2", "fc2")
+            features = self._run(ops.concatenate(maps), "pool2", "fc2")
             flows = ops.split(features, len(maps))
             aligned = self.settings.objective == "aligned"
-            paths = [self._apply(flow, "nca1") for flow in (flows if aligned else flows[:1])]
+            paths = [self._run(flow, "nca1") for flow in (flows if aligned else flows[:1])]
             loss = self.compute_loss(images, labels, paths[0], weights)
             pairs = replicas.gather(ops.stack(flows, axis=1))
             penalty = rif_penalty(pairs, aligned, replicas.gather(weights))
@@ -141,11 +131,10 @@ class RIFModel(keras.Model):
             if aligned:
                 loss += self.compute_loss(images, labels, paths[1], weights)
             scaled_loss = self.optimizer.scale_loss(loss)
-        self.optimizer.apply(
-            tape.gradient(scaled_loss, self.trainable_weights), self.trainable_weights
-        )
+        gradients = tape.gradient(scaled_loss, self.trainable_weights)
+        self.optimizer.apply(gradients, self.trainable_weights)
         loss, count = loss * replicas.count(), ops.shape(images)[0]
-        self._loss_tracker.update_state(loss, sample_weight=count)
+        self._report_loss(loss, count)
         self._phase1_loss.update_state(loss, sample_weight=count)
         self._rif_loss.update_state(penalty, sample_weight=count)
         self.compute_metrics(images, labels, paths[0], weights)
@@ -155,43 +144,30 @@ class RIFModel(keras.Model):
 
         count = ops.shape(images)[0]
         orientations = replicas.random_integers(count, 0, self.settings.rotations, self._seed)
-        turned = turn_images(
-            images, ops.cast(orientations, "float32") * (360 / self.settings.rotations)
-        )
-        features, optimizer = self._apply(turned, "conv1", "fc2"), self.scaled_phase2_optimizer()
+        angles = ops.cast(orientations, "float32") * (360 / self.settings.rotations)
+        turned = turn_images(images, angles)
+        features, optimizer = self._run(turned, "conv1", "fc2"), self.scaled_phase2_optimizer()
         with tf.GradientTape() as tape:
-            probabilities = self._apply(features, "nca1")
+            probabilities = self._run(features, "nca1")
             loss = self.compute_loss(turned, labels, probabilities, weights)
             scaled_loss = optimizer.scale_loss(loss)
-        if head := [w for layer in self._span("nca1") for w in layer.trainable_weights]:
+        if head := [w for layer in self._layer_range("nca1") for w in layer.trainable_weights]:
             optimizer.apply(tape.gradient(scaled_loss, head), head)
         self._phase2_loss.update_state(loss * replicas.count(), sample_weight=count)
-        if self._compile_metrics and not self._compile_metrics.built:  # Phase 1 may never run.
-            self._compile_metrics.build(labels, probabilities)
+        keras_private.build_metrics(self, labels, probabilities)  # Phase 1 may never run.
 
     def turned_maps(self, images: Tensor, orientation: Any) -> Tensor:
         """The last convolution's map with every filter turned; if aligned, turned back."""
         return self._turned.at(images, orientation)
 
-    def _span(self, first: str, last: str = "probabilities") -> list[keras.Layer]:
+    def _layer_range(self, first: str, last: str = "probabilities") -> list[keras.Layer]:
         names = [layer.name for layer in self.layers]
         return self.layers[names.index(first) : names.index(last) + 1]
 
-    def _apply(self, x: Tensor, first: str, last: str = "probabilities") -> Tensor:
-        for layer in self._span(first, last):
+    def _run(self, x: Tensor, first: str, last: str = "probabilities") -> Tensor:
+        for layer in self._layer_range(first, last):
             x = layer(x)
         return x
-
-    def get_config(self) -> dict[str, Any]:
-        # The whole graph, which holds each layer's precision and whether it is frozen.
-        network = keras.Model(self.input, self.output, name=self.name).get_config()
-        return {"network": network, "settings": dataclasses.asdict(self.settings)}
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "RIFModel":
-        network = keras.Model.from_config(config["network"])
-        settings = RIFSettings(**config["settings"])
-        return cls(network.input, network.output, settings, name=network.name)
 
 
 def build_rif_model(
@@ -201,6 +177,5 @@ def build_rif_model(
 
     Keyword arguments are the fields of `RIFSettings`.
     """
-    return compile_classifier(
-        RIFModel(*baseline_graph(input_shape, num_classes), RIFSettings(**settings), name="rif")
-    )
+    graph = baseline_graph(input_shape, num_classes)
+    return compile_classifier(RIFModel(*graph, RIFSettings(**settings), name="rif"))
