@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import rikeras
 from rikeras.layers import device, grid, spectral
+from rikeras.serving.folding import folded
 from tests.support import noise, numpy_conv, turned_map
 
 sides = st.integers(1, 21)
@@ -74,7 +75,8 @@ def test_a_wide_layer_takes_the_fourier_path_for_any_batch_and_turns_with_it(sid
 def test_other_layers_keep_the_convolution(options, shape):
     layer = rikeras.GroupConv2D(**{"filters": 16, "kernel_size": 3} | options)
     layer.build(shape)
-    assert layer.spectral_plan(shape[:3]) is None
+    traced = tf.function(lambda x: layer(x)).get_concrete_function(tf.TensorSpec(shape))
+    assert "Conv2D" in {each.type for each in traced.graph.get_operations()}
 
 
 def test_a_large_wide_map_is_cut_into_tiles_to_bound_the_kernel():
@@ -91,11 +93,72 @@ def test_a_subclass_with_its_own_filters_is_obeyed():
     assert not np.any(Silent(16, 5)(noise(32, 8, 8, 8, 16)))
 
 
-def test_half_precision_and_gpus_keep_the_plain_paths():
-    assert device.is_float32_on_cpu(tf.zeros(1))
-    assert not device.is_float32_on_cpu(tf.zeros(1, "bfloat16"))
-    with mock.patch.object(keras.distribution, "list_devices", return_value=["gpu:0"]):
-        assert not device.has_only_cpus.__wrapped__()
+@pytest.fixture
+def devices(monkeypatch):
+    """Sets what Keras says that the machine has."""
+
+    def pretend(*names):
+        monkeypatch.setattr(keras.distribution, "list_devices", lambda: names)
+        device.has_only_cpus.cache_clear()
+
+    yield pretend
+    device.has_only_cpus.cache_clear()
+
+
+def operations_and_outputs(layer, maps):
+    traced = tf.function(lambda x: layer(x)).get_concrete_function(tf.TensorSpec(maps.shape))
+    outputs = tf.cast(traced(tf.constant(maps)), "float32")
+    return {each.type for each in traced.graph.get_operations()}, outputs
+
+
+@pytest.mark.parametrize(
+    ("make", "plain_operation"),
+    [
+        (lambda: rikeras.GroupConv2D(16, 5), "Conv2D"),
+        (lambda: rikeras.Downsample2D("smooth"), "AvgPool"),
+    ],
+    ids=["GroupConv2D", "Downsample2D"],
+)
+@pytest.mark.parametrize(
+    ("name", "policy", "tolerance"), [("gpu:0", "float32", 1e-4), ("cpu:0", "mixed_bfloat16", 0.1)]
+)
+def test_half_precision_and_gpus_take_the_plain_path_to_the_same_result(
+    devices, make, plain_operation, name, policy, tolerance
+):
+    layer, maps = make(), noise(32, 8, 8, 8, 16)
+    layer.build(maps.shape)
+    devices("cpu:0")
+    operations, quick = operations_and_outputs(layer, maps)
+    assert plain_operation not in operations
+    devices(name)
+    layer.dtype_policy = policy
+    operations, plain = operations_and_outputs(layer, maps)
+    assert plain_operation in operations
+    np.testing.assert_allclose(quick, plain, atol=tolerance)
+
+
+def test_an_export_takes_the_quick_path_even_on_a_machine_with_a_gpu(devices):
+    maps = noise(2, 8, 8, 8, 2)
+    model = keras.Sequential([keras.Input(maps.shape[1:]), rikeras.Downsample2D("smooth")])
+    devices("gpu:0")
+    with folded(model):
+        assert "AvgPool" not in operations_and_outputs(model, maps)[0]
+    assert "AvgPool" in operations_and_outputs(model, maps)[0]
+
+
+@pytest.mark.parametrize(("count", "fourier"), [(2, True), (16, True), (16, False)])
+@pytest.mark.parametrize("kind", [rikeras.GroupConv2D, rikeras.ResidualBlock])
+def test_a_folded_layer_reads_no_variable_and_gives_the_same_result(kind, count, fourier):
+    maps = noise(count, 8, 8, 8, 16)
+    model = keras.Sequential([keras.Input(maps.shape[1:]), kind(12, 5), kind(12, 1)])
+    model.set_weights([w + 0.1 * noise(*w.shape) ** 2 for w in model.get_weights()])
+    with folded(model, fourier):
+        any_batch = tf.TensorSpec(model.input_shape)
+        traced = tf.function(lambda x: model(x)).get_concrete_function(any_batch)
+    operations = {each.type for each in traced.graph.get_operations()}
+    assert not traced.captured_inputs
+    assert bool(operations & {"If", "StatelessIf"}) == fourier
+    assert_all_close([traced(tf.constant(maps))], [model(maps)])
 
 
 @given(sides, sides)
@@ -120,6 +183,13 @@ def test_our_batch_norm_equals_the_stock_one(shape, options):
         passes = [outputs_and_gradients(layer, maps, training=mode) for mode in (True, False)]
         results.append([*passes[0], *passes[1], *layer.get_weights()])
     assert_all_close(*results)
+
+
+def test_our_batch_norm_needs_no_renorm_attribute():
+    layer, maps = rikeras.BatchNormalization(epsilon=1e-9), noise(2, 3, 3, 4, 2)
+    layer.build(maps.shape)
+    vars(layer).pop("renorm", None)  # As in Keras 3.13.
+    assert_all_close([layer(maps)], [maps])
 
 
 def test_weights_saved_with_stock_batch_norm_load_into_ours(tmp_path):
