@@ -30,8 +30,8 @@ def any_size():
 
 
 SIDES = range(16, 130)
-# One for each remainder by 4, so that the first two halvings meet odd and even sides in each order.
-SAMPLED = [int(np.random.default_rng(n).choice(SIDES[n::4])) for n in range(4)]
+# One for each remainder by 8, so that three halvings meet odd and even sides in every order.
+SAMPLED = [int(np.random.default_rng(n).choice(SIDES[n::8])) for n in range(8)]
 OBLONGS = [(30, 40), (31, 40), (17, 129), (1, 5)]
 
 
@@ -45,7 +45,9 @@ OBLONGS = [(30, 40), (31, 40), (17, 129), (1, 5)]
 def test_sizes_from_16_to_129_and_oblongs_after_training(any_size, sizes):
     model = tf.function(any_size, input_signature=[tf.TensorSpec((None, None, None, 1))])
     for sides in sizes:
-        assert_invariant(model, noise(1, *sides, 1))
+        # Two images: on some processors oneDNN convolves a lone one hundreds of times slower.
+        assert_invariant(model, noise(2, *sides, 1))
+    assert_invariant(model, noise(1, 16, 17, 1))
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,9 @@ def test_our_resnet_gives_timms_outputs(weights):
     model = rikeras.build_pretrained_model((None, None, 3))
     for sides, logits in np.load(ROOT / "tests/fixtures/timm_resnet18.npz").items():
         images = np.random.RandomState(0).rand(1, *map(int, sides.split("x")), 3)
-        np.testing.assert_allclose(np.log(model(images)), keras.ops.log_softmax(logits), atol=1e-4)
+        # Twice over: on some processors oneDNN convolves a lone image hundreds of times slower.
+        found = model(np.repeat(images, 2, axis=0))[:1]
+        np.testing.assert_allclose(np.log(found), keras.ops.log_softmax(logits), atol=1e-4)
 
 
 def test_one_flag_fine_tunes_it_into_an_invariant_model(weights, in_tmp_path):
