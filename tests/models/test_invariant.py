@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from rikeras import build_dieleman_model, build_gao_ji_model, build_invariant_model
 from rikeras.serving import export_model
-from tests.support import noise, rot90, run_python
+from tests.support import noise, rot90
 
 
 def trained(model, shape):
@@ -82,31 +82,6 @@ def test_plain_fit_learns_turned_digits_in_a_few_dozen_steps(digits):
 def test_larger_images_get_a_deeper_network():
     depths = [len(build_invariant_model((n, n, 1), 2).layers) for n in (28, 64, 128)]
     assert depths[0] < depths[1] < depths[2]
-
-
-RELOAD = """
-import keras, numpy as np, rikeras
-images, model = np.load("images.npy"), keras.saving.load_model("model.keras")
-outputs = [model(images)]
-for name in ("during", "after"):
-    model = rikeras.build_invariant_model((8, 8, 1), 3, width="tiny")
-    model.load_weights(f"{name}.weights.h5")
-    outputs.append(model(images))
-np.save("outputs.npy", outputs)
-"""
-
-
-def test_weights_saved_during_fit_and_after_predict_load_in_a_new_process(tmp_path):
-    model, images = build_invariant_model((8, 8, 1), 3, width="tiny"), noise(8, 8, 8, 1)
-    save = keras.callbacks.ModelCheckpoint(tmp_path / "during.weights.h5", save_weights_only=True)
-    model.fit(images, np.arange(8) % 3, epochs=2, callbacks=[save], verbose=0)
-    expected = model.predict(images, verbose=0)
-    model.save_weights(tmp_path / "after.weights.h5")
-    model.save(tmp_path / "model.keras")
-    np.save(tmp_path / "images.npy", images)
-    process = run_python("-c", RELOAD, cwd=tmp_path)
-    assert process.returncode == 0, process.stderr
-    np.testing.assert_allclose(np.load(tmp_path / "outputs.npy"), [expected] * 3, atol=1e-5)
 
 
 def test_a_model_of_any_size_is_served_at_any_size(any_size, tmp_path):

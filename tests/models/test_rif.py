@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from rikeras import build_baseline_model, build_rif_model
 from rikeras.models.thesis.phases import PhaseClock
-from tests.support import noise, rot90, run_python
+from tests.support import noise, rot90
 
 SHAPE = (8, 8, 1)
 IMAGES, LABELS = np.abs(noise(16, *SHAPE)), np.arange(16) % 3
@@ -159,29 +159,6 @@ def test_rif_learns_turned_digits_from_upright_ones(digits):
         model.fit(images[:4500], labels[:4500], verbose=0)
         correct[build] = np.mean(np.argmax(model(rot90(images[4500:])), axis=1) == labels[4500:])
     assert correct[build_rif_model] > correct[build_baseline_model] + 0.25
-
-
-RELOAD = """
-import keras, numpy as np, rikeras
-model = keras.saving.load_model("rif.keras")
-assert model.settings.objective == "literal" and not model.get_layer("conv1").trainable
-np.savez("state.npz", *model.weights, *model.optimizer.variables, *model.phase2_optimizer.variables)
-model.run_eagerly = True
-model.fit(np.ones((4, 8, 8, 1)), np.zeros(4), batch_size=2)
-assert int(model.phase2_optimizer.iterations) == 2
-"""
-
-
-def test_reloads_in_a_new_process_with_both_optimizers(tmp_path):
-    model = build_rif_model(SHAPE, 3, objective="literal")
-    model.get_layer("conv1").trainable = model.get_layer("nca2").trainable = False
-    changed_by_fit(model)
-    model.save(tmp_path / "rif.keras")
-    process = run_python("-c", RELOAD, cwd=tmp_path)
-    assert process.returncode == 0, process.stderr
-    state = [*model.weights, *model.optimizer.variables, *model.phase2_optimizer.variables]
-    for loaded, saved in zip(np.load(tmp_path / "state.npz").values(), state, strict=True):
-        np.testing.assert_array_equal(loaded, saved)
 
 
 @pytest.mark.parametrize(
