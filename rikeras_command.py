@@ -1,25 +1,24 @@
 """Starts the `rikeras` command.
 
-It is outside the package because importing that imports TensorFlow, whose start-up notices can be
-turned off only beforehand. They would bury a one-line error.
+It is outside the package because importing that imports TensorFlow. The help should not wait for
+it, and its start-up notices, which would bury a one-line error, can be turned off only beforehand.
 """
 
-import contextlib
+import importlib.util
 import logging
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from typing import Any
 
 
-@contextlib.contextmanager
-def _silence() -> Iterator[None]:
-    """TensorFlow's first notices come from C++, and ignore its log level."""
+def _start(package: Any) -> None:
+    """Runs the package's `__init__`. TensorFlow's first notices ignore its log level."""
     standard_error = os.dup(2)
     with open(os.devnull, "w") as nowhere:
         os.dup2(nowhere.fileno(), 2)
     try:
-        yield
+        package.__spec__.loader.exec_module(package)
     finally:
         os.dup2(standard_error, 2)
         os.close(standard_error)
@@ -35,7 +34,8 @@ def main(*command: str) -> int:
     warnings.filterwarnings("ignore", module="PIL")
     for name in ("tifffile", "imagecodecs", "PIL"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
-    with _silence():
-        from rikeras.cli.main import main as run
+    spec: Any = importlib.util.find_spec("rikeras")
+    package = sys.modules.setdefault("rikeras", importlib.util.module_from_spec(spec))
+    from rikeras.cli.main import main as run
 
-    return run([*command, *sys.argv[1:]])
+    return run([*command, *sys.argv[1:]], start=lambda: _start(package))

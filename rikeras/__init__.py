@@ -1,7 +1,7 @@
 """Image models for Keras that give the same answer however the picture is turned."""
 
 from rikeras import layers, losses, models, optimizers, schedules
-from rikeras.base import moved, replicas  # noqa: F401
+from rikeras.base import __version__, moved, replicas  # noqa: F401
 from rikeras.evaluation.embeddings import embed, most_similar
 from rikeras.evaluation.invariance import check_invariance
 from rikeras.evaluation.likelihood import log_likelihood
@@ -9,7 +9,6 @@ from rikeras.evaluation.tracing import feature_maps
 from rikeras.layers import *  # noqa: F403
 from rikeras.models import *  # noqa: F403
 
-__version__ = "0.1.0"
 __all__ = [
     "check_invariance",
     "embed",

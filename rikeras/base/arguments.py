@@ -6,7 +6,9 @@ from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 Tensor: TypeAlias = Any  # A tensor of any Keras back end.
+Model: TypeAlias = Any  # A Keras model, where Keras is not imported.
 Shape: TypeAlias = tuple[int | None, ...]
+Sides: TypeAlias = tuple[int, ...]  # An image's height, width and channels.
 
 
 class InputError(ValueError):

@@ -1,59 +1,49 @@
-"""Turns a config's fields into absl flags, and a command line into that config."""
+"""A command line as a config, and a config's flags as help."""
 
-import dataclasses
-import typing
+import textwrap
 from collections.abc import Sequence
-
-from absl import flags
+from typing import Any
 
 from rikeras.base.arguments import InputError
-from rikeras.base.options import value_type
-from rikeras.training.config import TrainConfig
+from rikeras.base.options import Field, Options, merged, parse, value_type
+from rikeras.training.config import GROUPS, TrainConfig, describe_readers
 
-_DEFINERS: dict[type, typing.Any] = {
-    str: flags.DEFINE_string,
-    int: flags.DEFINE_integer,
-    float: flags.DEFINE_float,
-    bool: flags.DEFINE_boolean,
-}
+WIDTH, FLAG_WIDTH = 100, 32
 
 
-def _define_flags(config_type: typing.Any) -> flags.FlagValues:
-    """A private set, so that no other library's flags are accepted or listed."""
-    values = flags.FlagValues()
-    for field in dataclasses.fields(config_type):
-        about = field.metadata["about"]
-        if choices := field.metadata.get("choices"):
-            parser = flags.EnumParser(list(choices), case_sensitive=False)
-            flags.DEFINE(parser, field.name, field.default, about, flag_values=values)
-        else:
-            _DEFINERS[value_type(field)](field.name, field.default, about, flag_values=values)
-    return values
+def parse_flags(arguments: Sequence[str], kind: type[Options]) -> tuple[Any, list[str]]:
+    """The config, and the other arguments."""
+    given, extra = parse(arguments, kind)
+    return kind(**given), extra
 
 
-def describe_flags(config_type: type = TrainConfig) -> str:
-    text = _define_flags(config_type).get_help(include_special_flags=False)
-    return text.strip().partition("\n")[2]
-
-
-def parse_config(arguments: Sequence[str], config_type: type = TrainConfig) -> typing.Any:
-    config, extra = parse_flags(arguments, config_type)
+def parse_config(arguments: Sequence[str], kind: type[Options] = TrainConfig) -> Any:
+    config, extra = parse_flags(arguments, kind)
     if extra:
         raise InputError(f"Unexpected argument {extra[0]!r}; flags look like --data=FILE.")
     return config
 
 
-def parse_flags(arguments: Sequence[str], config_type: type) -> tuple[typing.Any, list[str]]:
-    """The config, and the other arguments. A later flag overrides an earlier, across files too."""
-    values = _define_flags(config_type)
-    try:
-        lines = values.read_flags_from_files(list(arguments))
-        # Notepad's byte-order mark hides a first line that is blank or a comment from absl.
-        lines = [line.removeprefix("\ufeff") for line in lines]
-        lines = [line for line in lines if line and (line[0] != "#" or line in arguments)]
-        _, *extra = values(["rikeras", *lines])
-    except flags.Error as error:
-        raise InputError(str(error)) from error
-    except UnicodeDecodeError as error:
-        raise InputError("A --flagfile is not UTF-8 text; save it as UTF-8.") from error
-    return config_type(**values.flag_values_dict()), extra
+def describe_flags(kind: type[Options] = TrainConfig, full: bool = True) -> str:
+    """Training's flags are many, so they come by topic, and all of them only if `full`."""
+    if kind is not TrainConfig:
+        return "\n".join(map(_describe, kind.options().values()))
+    topics: dict[str, list[str]] = {}
+    for field in merged(*GROUPS):
+        if full or field.metadata.get("common"):
+            line = _describe(field, describe_readers(field.name) if full else "")
+            topics.setdefault(field.metadata["topic"], []).append(line)
+    more = [] if full else ["'rikeras train --helpfull' lists every flag."]
+    return "\n\n".join([*("\n".join([f"{topic}:", *x]) for topic, x in topics.items()), *more])
+
+
+def _describe(field: Field, readers: str = "") -> str:
+    value = {int: "=N", float: "=X", str: "=TEXT", bool: ""}[value_type(field)]
+    flag, text = f"  --{'' if value else '[no]'}{field.name}{value} ", field.metadata["about"]
+    if choices := field.metadata.get("choices"):
+        text += f" One of: {', '.join(choices)}."
+    if field.default is not None and field.default is not False:
+        text += f" Default: {'on' if field.default is True else field.default}."
+    text += f" For {readers}." if readers else ""
+    first, rest = flag.ljust(FLAG_WIDTH), " " * FLAG_WIDTH
+    return textwrap.fill(text, WIDTH, initial_indent=first, subsequent_indent=rest)

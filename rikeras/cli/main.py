@@ -6,31 +6,25 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from rikeras import __version__
+from rikeras import inference, training
+from rikeras.base import __version__
 from rikeras.base.arguments import InputError
+from rikeras.base.options import Options
 from rikeras.cli.flags import describe_flags, parse_config, parse_flags
-from rikeras.data.sources.listing import readable
-from rikeras.inference import (
-    EvaluateConfig,
-    ExportConfig,
-    PredictConfig,
-    evaluate,
-    export,
-)
-from rikeras.inference.predicting import predict_to_csv
-from rikeras.inference.scoring import describe_scores
-from rikeras.training import TrainConfig, train
-from rikeras.training.findings import left_out_lines
+from rikeras.data.sources.names import left_out_lines, readable
+from rikeras.inference import EvaluateConfig, ExportConfig, PredictConfig
 
 SOME_FILES_UNREADABLE, MISTAKE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
 
 def _train(arguments: Sequence[str]) -> int:
-    train(parse_config(arguments))
+    training.train(parse_config(arguments))
     return 0
 
 
 def _evaluate(arguments: Sequence[str]) -> int:
+    from rikeras.inference.scoring import describe_scores, evaluate
+
     config = parse_config(arguments, EvaluateConfig)
     scores = evaluate(config)
     for line in left_out_lines(scores["left_out"]):
@@ -40,53 +34,61 @@ def _evaluate(arguments: Sequence[str]) -> int:
 
 
 def _predict(arguments: Sequence[str]) -> int:
+    from rikeras.inference.predicting import predict_to_csv
+
     config, paths = parse_flags(arguments, PredictConfig)
     return SOME_FILES_UNREADABLE if predict_to_csv(config, paths, _complain) else 0
 
 
 def _export(arguments: Sequence[str]) -> int:
-    print(export(parse_config(arguments, ExportConfig)))
+    print(inference.export(parse_config(arguments, ExportConfig)))
     return 0
 
 
 class Command(NamedTuple):
     run: Callable[[Sequence[str]], int]
-    config: type
+    config: type[Options]
     usage: str
     about: str
+    example: str
 
 
 COMMANDS = {
     "train": Command(
         _train,
-        TrainConfig,
+        training.TrainConfig,
         "[--data=SOURCE] [--flagfile=FILE] [--FLAG=VALUE ...]",
         "Trains a model, tests it at every angle, and writes a run folder and a SavedModel.",
+        "--data=slides --epochs=20",
     ),
     "evaluate": Command(
         _evaluate,
         EvaluateConfig,
         "--run=RUN [--data=SOURCE]",
         "Scores a run, by angle and by class. A flag that is not given is as in training.",
+        "--run=runs/invariant-1 --data=more_slides",
     ),
     "predict": Command(
         _predict,
         PredictConfig,
         "--run=RUN PATH...",
         "Classifies image files and folders, and prints a CSV of path, label and probability.",
+        "--run=runs/invariant-1 new_slides",
     ),
     "export": Command(
         _export,
         ExportConfig,
         "--run=RUN [--export_dir=DIR] [--tflite] [--onnx]",
         "Writes a run's model as the next version for TensorFlow Serving, and prints its folder.",
+        "--run=runs/invariant-1 --tflite",
     ),
 }
 
 
-def main(arguments: Sequence[str]) -> int:
-    if not arguments or {"-h", "--help"} & set(arguments):
-        print(_help(arguments[0] if arguments else ""))
+def main(arguments: Sequence[str], start: Callable[[], None] = lambda: None) -> int:
+    """`start` is called before anything that needs TensorFlow."""
+    if not arguments or {"-h", "--help", "--helpfull"} & set(arguments):
+        print(_help(arguments[0] if arguments else "", "--helpfull" in arguments))
         return 0
     if arguments[0] == "--version":
         print(f"rikeras {__version__}")
@@ -94,6 +96,7 @@ def main(arguments: Sequence[str]) -> int:
     try:
         if arguments[0] not in COMMANDS:
             raise InputError(f"Unknown command {arguments[0]!r}; try {', '.join(COMMANDS)}.")
+        start()
         status = COMMANDS[arguments[0]].run(arguments[1:])
         sys.stdout.flush()
         return status
@@ -109,11 +112,14 @@ def main(arguments: Sequence[str]) -> int:
         return INTERRUPTED
 
 
-def _help(name: str) -> str:
+def _help(name: str, full: bool) -> str:
     shown = {name: COMMANDS[name]} if name in COMMANDS else COMMANDS
-    usages = [f"usage: rikeras {name} {c.usage}\n\n{c.about}\n" for name, c in shown.items()]
+    usages = [
+        f"usage: rikeras {name} {c.usage}\n{c.about}\nexample: rikeras {name} {c.example}\n"
+        for name, c in shown.items()
+    ]
     more = "'rikeras COMMAND --help' lists a command's flags."
-    return "\n".join([*usages, describe_flags(shown[name].config) if name in shown else more])
+    return "\n".join([*usages, describe_flags(shown[name].config, full) if name in shown else more])
 
 
 def _complain(error: BaseException, text: str = "") -> None:

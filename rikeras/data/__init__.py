@@ -1,14 +1,6 @@
 """From a source of labelled images to seeded splits and `tf.data` batches."""
 
-from typing import Any
+from rikeras.base import on_first_use
 
 __all__ = ["read_image"]
-
-
-def __getattr__(name: str) -> Any:
-    """`import rikeras` must not need the image decoders."""
-    if name != "read_image":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from rikeras.data.reading.images import read_image
-
-    return read_image
+__getattr__ = on_first_use(__name__, read_image="reading.images")  # It needs the image decoders.

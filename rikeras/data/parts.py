@@ -1,34 +1,42 @@
 """Labelled images, and the checks that every source's arrays pass."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
 from rikeras.base.arguments import InputError
-from rikeras.data.store import Images
+from rikeras.data.store import Images, StoredImages
 
 
 @dataclasses.dataclass(frozen=True)
 class Part:
-    """Raw pixels (count, height, width, channels), and one label for each image.
+    """Raw pixels (count, height, width, channels), and a label of any shape for each image.
 
-    Images from files also have their `paths`, and perhaps `groups` that a split keeps together.
+    Either may be on disk. Images from files also have their `paths`, and perhaps `groups` that
+    a split keeps together.
     """
 
     images: Images
-    labels: np.ndarray
+    labels: Any
     paths: np.ndarray | None = None
     groups: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
 
+    @property
+    def files(self) -> list[str]:
+        return [] if self.paths is None else self.paths.tolist()
+
     def select(self, rows: np.ndarray | slice) -> "Part":
-        images = self.images
-        return Part(
-            images[rows] if isinstance(images, np.ndarray) else images.select(rows),
-            *(None if x is None else x[rows] for x in (self.labels, self.paths, self.groups)),  # type: ignore[arg-type]
-        )
+        def chosen(x: Any) -> Any:
+            return x.select(rows) if isinstance(x, StoredImages) else x if x is None else x[rows]
+
+        return Part(*map(chosen, vars(self).values()))
+
+    def labelled(self, labels: Images) -> "Part":
+        return dataclasses.replace(self, labels=labels)
 
     def sample(self, count: int) -> "Part":
         """At most `count` images, always the same ones; the first would often be of one class."""
@@ -38,8 +46,8 @@ class Part:
 
 
 def checked_part(images: np.ndarray, labels: np.ndarray, x_name: str, y_name: str) -> Part:
-    """Accepts the usual spellings of images and labels, and names the array that is wrong."""
-    part = Part(checked_images(images, x_name), _checked_labels(labels, y_name))
+    """Accepts the usual spellings of images, and names the array that is wrong."""
+    part = Part(checked_images(images, x_name), np.atleast_1d(labels))
     if len(part.images) != len(part.labels):
         raise InputError(
             f"{x_name} has {len(part.images)} images but {y_name} has {len(part.labels)} labels."
@@ -68,18 +76,3 @@ def checked_images(images: np.ndarray, name: str) -> np.ndarray:
         if not np.isfinite(images).all():
             raise InputError(f"{name} holds NaN or infinite pixels; replace them with numbers.")
     return images
-
-
-def _checked_labels(labels: np.ndarray, name: str) -> np.ndarray:
-    if labels.ndim == 2 and labels.shape[1] == 1:
-        labels = labels[:, 0]
-    if labels.ndim != 1:
-        raise InputError(
-            f"{name} must hold one label for each image, not shape {labels.shape}; "
-            "if it is one-hot, use y.argmax(axis=1)."
-        )
-    if labels.dtype.kind in "US":
-        return np.char.decode(labels, errors="replace") if labels.dtype.kind == "S" else labels
-    if labels.dtype.kind not in "buif" or not np.isfinite(labels).all() or (labels % 1).any():
-        raise InputError(f"{name} must hold whole numbers or class names.")
-    return labels.astype(np.int64)

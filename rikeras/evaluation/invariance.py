@@ -10,7 +10,7 @@ import numpy as np
 from keras import ops
 
 from rikeras.base.arguments import InputError
-from rikeras.evaluation.angles import ANGLES, BATCH_SIZE, takes_quarter_turn, turn_for
+from rikeras.evaluation.angles import ANGLES, predictions, takes_quarter_turn, turn_for
 from rikeras.evaluation.tracing import arrays_in, every_layer, trace
 
 Change = Callable[[np.ndarray], np.ndarray]
@@ -100,12 +100,12 @@ def _unsaturated_errors(changed: np.ndarray, upright: np.ndarray) -> tuple[np.nd
 
 def _outputs(model: keras.Model, images: Any) -> np.ndarray:
     """One row for each image."""
-    rows = []
-    for start in range(0, len(images), BATCH_SIZE):
-        batch = images[start : start + BATCH_SIZE]
+
+    def run(batch: Any) -> np.ndarray:
         outputs = arrays_in(model(batch, training=False))
-        rows.append(np.hstack([output.reshape(len(batch), -1) for output in outputs]))
-    return np.concatenate(rows)
+        return np.hstack([output.reshape(len(batch), -1) for output in outputs])
+
+    return predictions(run, images)
 
 
 def _mirror_and_turn(maps: np.ndarray, k: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The sections of the report that only some models have."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -12,7 +12,8 @@ from rikeras.evaluation import plots
 from rikeras.evaluation.angles import EIGHTHS, turn_for
 from rikeras.evaluation.embeddings import embed
 from rikeras.evaluation.tracing import every_layer, feature_maps
-from rikeras.layers import ResizeToSquare
+from rikeras.geometry.filters import filter_bases
+from rikeras.layers import ResizeToSquare, RotatedConv2D
 from rikeras.models import DBN
 
 COLUMNS, FILTERS_SHOWN, POINTS_SHOWN = 12, 48, 1000
@@ -34,17 +35,26 @@ class Picture(NamedTuple):
     key: Sequence[tuple[str, str]] = ()  # (colour, name): Matplotlib's font lacks most scripts.
 
 
-def turned_filters_picture(filters: np.ndarray) -> Picture:
-    return Picture(
-        "Turned filters",
+def first_layer_pictures(
+    model: keras.Model, part: Part, method: str = "spread", rotations: int = 8
+) -> list[Picture]:
+    """A stock convolution's filters are turned by `method`; ours have their own way."""
+    layer: Any = next((each for each in every_layer(model) if hasattr(each, "kernel")), None)
+    if isinstance(layer, RotatedConv2D):
+        filters = np.mean(layer.turned_kernels(), axis=2).transpose(2, 3, 0, 1)[: layer.rotations]
+    elif layer and len(shape := layer.kernel.shape) == 4 and shape[0] == shape[1]:
+        weights = layer.kernel.numpy().mean(axis=2).reshape(-1, shape[3])
+        filters = np.einsum("rhwb,bf->rfhw", filter_bases(method, shape[0], rotations), weights)
+    else:
+        return []
+    about = (
         "The first layer's filters at each angle, averaged over the input channels. "
-        "Red is positive and blue is negative.",
-        plots.turned_filters(filters),
+        "Red is positive and blue is negative."
     )
+    return [Picture("Turned filters", about, plots.turned_filters(filters)), _maps(model, part)]
 
 
-def feature_maps_pictures(model: keras.Model, part: Part) -> list[Picture]:
-    """None for a model with no convolution."""
+def _maps(model: keras.Model, part: Part) -> Picture:
     maps = feature_maps(model, np.asarray(part.sample(1).images))
     skipped = {
         layer.name
@@ -52,8 +62,6 @@ def feature_maps_pictures(model: keras.Model, part: Part) -> list[Picture]:
         if isinstance(layer, NOT_FEATURES) or not isinstance(layer, keras.Layer)
     }
     shown = [name for name in maps if name not in skipped][:MAPS_SHOWN]
-    if not shown:
-        return []
     firsts = {
         name: maps[name][0] if maps[name].ndim == 4 else maps[name][0, :, :, 0] for name in shown
     }
@@ -61,7 +69,7 @@ def feature_maps_pictures(model: keras.Model, part: Part) -> list[Picture]:
         "One test image in the first layers, with a column for each of the first filters. Red is "
         "positive and blue is negative; a ReLU leaves only the red, and pooling coarsens it."
     )
-    return [Picture("Feature maps", about, plots.feature_maps(firsts))]
+    return Picture("Feature maps", about, plots.feature_maps(firsts))
 
 
 def embedding_picture(model: keras.Model, part: Part, class_names: Sequence[str]) -> Picture:

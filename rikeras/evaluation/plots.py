@@ -15,34 +15,31 @@ LOSS_CURVES = {
     "rif_loss": "RIF objective",
     "val_loss": "validation",
 }
-ACCURACY_CURVES = {
-    "accuracy": "training",
-    "val_accuracy": "validation",
-    "val_accuracy_rotated": "validation, turned",
-}
+SCORE_CURVES = {"{}": "training", "val_{}": "validation", "val_{}_rotated": "validation, turned"}
 MAX_FILTERS_SHOWN = 16
 
 
-def polar_accuracy(by_angle: Mapping[str, float]) -> Figure:
+def polar_scores(by_angle: Mapping[str, float], are_shares: bool) -> Figure:
     figure = Figure(figsize=(5, 5), layout="constrained")
     axes = figure.add_subplot(projection="polar", theta_offset=np.pi / 2)
     points = [(np.radians(float(angle)), value) for angle, value in by_angle.items()]
     angles, values = np.array([*points, points[0]]).T
     axes.plot(angles, values, marker="o", clip_on=False)
     axes.fill(angles, values, alpha=0.15)
-    axes.set_ylim(max(0, np.floor(values.min() * 10 - 0.5) / 10), 1)
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    if are_shares:
+        axes.set_ylim(max(0, np.floor(values.min() * 10 - 0.5) / 10), 1)
+        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     return figure
 
 
-def training_curves(history: Sequence[Mapping[str, float]], kept_epoch: int) -> Figure:
+def training_curves(history: Sequence[Mapping[str, float]], kept_epoch: int, score: str) -> Figure:
     """`history` holds one mapping for each epoch."""
     figure = Figure(figsize=(9, 3.4), layout="constrained")
-    panels = {"Loss": LOSS_CURVES, "Accuracy": ACCURACY_CURVES}
+    panels = {"Loss": LOSS_CURVES, score.replace("_", " ").capitalize(): SCORE_CURVES}
     for axes, (title, curves) in zip(figure.subplots(1, 2), panels.items(), strict=True):
         for key, label in curves.items():
-            values = [epoch.get(key, 0) for epoch in history]
+            values = [epoch.get(key.format(score), 0) for epoch in history]
             repeats_phase1 = key == "loss" and "phase1_loss" in history[0]
             if any(values) and not repeats_phase1:
                 axes.plot(range(1, len(values) + 1), values, marker=".", label=label)

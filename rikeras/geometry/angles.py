@@ -2,6 +2,8 @@
 
 import numpy as np
 
+FILLS = ("nearest", "zero")  # What enters at a turned image's corners.
+
 
 def orientation_angles(rotations: int) -> np.ndarray:
     """The angle of each orientation: 0, 360 / rotations, and so on."""

@@ -6,8 +6,7 @@ from typing import Any
 from keras import ops
 
 from rikeras.base.arguments import Tensor, one_of
-
-FILLS = ("nearest", "zero")
+from rikeras.geometry.angles import FILLS
 
 
 def turn_images(images: Tensor, degrees: Any, fill: str = "nearest") -> Tensor:

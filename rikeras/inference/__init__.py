@@ -1,9 +1,7 @@
 """A finished run, put to use on other images."""
 
+from rikeras.base import on_first_use
 from rikeras.inference.config import EvaluateConfig, ExportConfig, PredictConfig
-from rikeras.inference.exporting import export
-from rikeras.inference.predicting import Prediction, predict
-from rikeras.inference.scoring import evaluate
 
 __all__ = [
     "EvaluateConfig",
@@ -14,3 +12,6 @@ __all__ = [
     "export",
     "predict",
 ]
+__getattr__ = on_first_use(  # The help must not wait for TensorFlow.
+    __name__, Prediction="predicting", predict="predicting", evaluate="scoring", export="exporting"
+)

@@ -1,26 +1,22 @@
 """The flags of the commands that read a finished run."""
 
-import dataclasses
-
 from rikeras.base.arguments import InputError, whole_number
-from rikeras.base.options import check_options, choice, one_line, option
-from rikeras.data.reading.images import any_number, check_pages
-from rikeras.geometry.turning import FILLS
+from rikeras.base.options import Options, choice, one_line, option
+from rikeras.data.options import any_number, check_pages
+from rikeras.geometry.angles import FILLS
 
 
-@dataclasses.dataclass(frozen=True)
-class OfRun:
+class OfRun(Options):
     """A field left as None takes the value that the run was trained with."""
 
     run: str | None = option(None, "The folder that `rikeras train` wrote.", one_line)
 
     def __post_init__(self) -> None:
-        check_options(self)
+        super().__post_init__()
         if self.run is None:
             raise InputError("Give --run, the folder that 'rikeras train' wrote.")
 
 
-@dataclasses.dataclass(frozen=True)
 class ExportConfig(OfRun):
     export_dir: str = option("saved_models", "Gets the next numbered SavedModel.", one_line)
     tflite: bool = option(False, "Put model.tflite beside it.")
@@ -28,19 +24,16 @@ class ExportConfig(OfRun):
     max_pixels: int | None = option(None, "serve_bytes refuses a larger image.", whole_number)
 
 
-@dataclasses.dataclass(frozen=True)
 class RunConfig(OfRun):
     pages: str | None = option(None, "For files with several: max, mean, bands, or N.", check_pages)
     no_data: float | None = option(None, "Replaces NaN and infinite pixels.", any_number)
     max_pixels: int | None = option(None, "A larger image is refused.", whole_number)
 
 
-@dataclasses.dataclass(frozen=True)
 class PredictConfig(RunConfig):
     output: str | None = option(None, "A new CSV file for a spreadsheet to open.", one_line)
 
 
-@dataclasses.dataclass(frozen=True)
 class EvaluateConfig(RunConfig):
     data: str | None = option(None, "Labelled images, as for training.", one_line)
     tfds_dir: str | None = option(None, "Where TensorFlow Datasets keeps its files.", one_line)

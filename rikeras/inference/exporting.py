@@ -14,7 +14,7 @@ def export(config: ExportConfig) -> Path:
     require_writable("--export_dir", Path(config.export_dir))
     return export_model(
         run.model,
-        run.class_names,
+        run.task,
         config.export_dir,
         white=run.format,
         tflite=config.tflite,

@@ -1,20 +1,22 @@
-"""A class for each image file."""
+"""An answer for each image file."""
 
+import contextlib
 import itertools
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rikeras.base.arguments import InputError
 from rikeras.base.files import written_whole
-from rikeras.data.reading.images import SUFFIXES, Unreadable
+from rikeras.data.reading.images import SUFFIXES, Reader, Unreadable
 from rikeras.data.sources.listing import files_under, is_image
 from rikeras.data.sources.loading import for_each_file
 from rikeras.data.sources.spreadsheets import ENCODING, path_cell, text_cell, write_row
+from rikeras.evaluation.angles import predictions
 from rikeras.inference.config import PredictConfig, RunConfig
 from rikeras.runs.saved_run import SavedRun
 
@@ -27,24 +29,29 @@ class Prediction(NamedTuple):
     probability: float
 
 
-def predict(
-    config: RunConfig, paths: Iterable[str | os.PathLike[str]]
-) -> Iterator[Prediction | Unreadable]:
-    """One result for each file, in order. Folders are searched for images, to any depth."""
-    run, files = SavedRun(config), _image_files([*map(Path, paths)])
-    model, reader = run.model, run.config.reader
+def predict(config: RunConfig, paths: Iterable[str | os.PathLike[str]]) -> Iterator[Any]:
+    """For each file in order, its row or `Unreadable`. Folders are searched, to any depth.
 
-    def results() -> Iterator[Prediction | Unreadable]:
+    A classifier's row is a `Prediction`. Another task's is a tuple of the path and its columns.
+    """
+    return _results(SavedRun(config), paths)
+
+
+def _results(run: SavedRun, paths: Iterable[Any]) -> Iterator[Any]:
+    files, model, reader = _image_files([*map(Path, paths)]), run.model, Reader.of(run.config)
+    row = Prediction._make if tuple(run.task.columns) == Prediction._fields[1:] else tuple
+
+    def results() -> Iterator[Any]:
         images = for_each_file(lambda path: run.format.read(path, reader), files, "Predicting")
         pairs = zip(files, images, strict=True)
         while batch := list(itertools.islice(pairs, BATCH_SIZE)):
             good = [image for _, image in batch if not isinstance(image, Unreadable)]
-            answers = iter(model.predict_on_batch(np.stack(good)) if good else ())
+            outputs = iter(predictions(model.predict_on_batch, np.stack(good)) if good else ())
             for path, image in batch:
                 if isinstance(image, Unreadable):
                     yield image
-                elif np.isfinite(row := next(answers)).all():
-                    yield Prediction(str(path), run.class_names[row.argmax()], float(row.max()))
+                elif np.isfinite(output := next(outputs)).all():
+                    yield row((str(path), *run.task.cells(output)))
                 else:
                     yield Unreadable(path, "has pixels far outside the training images' range")
 
@@ -57,32 +64,21 @@ def predict_to_csv(
     """Writes to `config.output` or standard output. Returns the number of unreadable files."""
     if config.output and os.path.lexists(config.output):
         raise InputError(f"--output={config.output} exists; give the name of a new file.")
-    results, unreadable = predict(config, paths), 0
-
-    def predictions() -> Iterator[Prediction]:
-        nonlocal unreadable
+    results, unreadable = _results(run := SavedRun(config), paths), 0
+    with contextlib.ExitStack() as stack:
+        file = sys.stdout
+        if config.output:
+            draft = stack.enter_context(written_whole(Path(config.output)))
+            file = stack.enter_context(draft.open("w", -1, ENCODING, "surrogateescape", ""))
+        write_row(file, ["path", *map(text_cell, run.task.columns)])
         for result in results:
-            if isinstance(result, Prediction):
-                yield result
-            else:
+            if isinstance(result, Unreadable):
                 complain(result)
                 unreadable += 1
-
-    if config.output:
-        with (
-            written_whole(Path(config.output)) as draft,
-            draft.open("w", encoding=ENCODING, errors="surrogateescape", newline="") as file,
-        ):
-            write_csv(predictions(), file)
-    else:
-        write_csv(predictions(), sys.stdout)
+            else:
+                cells = (text_cell(x) if isinstance(x, str) else round(x, 6) for x in result[1:])
+                write_row(file, [path_cell(result[0]), *cells])
     return unreadable
-
-
-def write_csv(predictions: Iterable[Prediction], file: TextIO) -> None:
-    write_row(file, Prediction._fields)
-    for path, label, probability in predictions:
-        write_row(file, [path_cell(path), text_cell(label), round(probability, 6)])
 
 
 def _image_files(paths: list[Path]) -> list[Path]:

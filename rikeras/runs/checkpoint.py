@@ -12,15 +12,14 @@ import numpy as np
 
 from rikeras.base.arguments import InputError
 from rikeras.base.files import written_whole
-from rikeras.data.feeding.splits import Splits
 from rikeras.data.store import chunks
-from rikeras.models.thesis.rif import RIFModel
+from rikeras.tasks.dataset import Dataset
 
 History = list[dict[str, float]]
 
 
-def data_digest(splits: Splits, with_validation: bool = False) -> str:
-    digest = hashlib.sha256(json.dumps(splits.class_names).encode())
+def data_digest(splits: Dataset, with_validation: bool = False) -> str:
+    digest = hashlib.sha256(json.dumps(splits.task.names).encode())
     arrays = [splits.train.images, splits.train.labels, splits.unlabelled]
     if with_validation and splits.validation:
         arrays += [splits.validation.images, splits.validation.labels]
@@ -34,8 +33,8 @@ def training_state(model: keras.Model) -> list[keras.Variable]:
     """Every variable: weights, optimizers, and the random state that Keras's files omit."""
     if not model.optimizer.built:
         model.optimizer.build(model.trainable_weights)
-    phase2 = model.scaled_phase2_optimizer().variables if isinstance(model, RIFModel) else []
-    return model.variables + model.optimizer.variables + phase2
+    second = getattr(model, "scaled_phase2_optimizer", None)
+    return model.variables + model.optimizer.variables + (second().variables if second else [])
 
 
 class Checkpoint:
@@ -44,7 +43,7 @@ class Checkpoint:
     `restore` also fills `best_weights`, if any were saved.
     """
 
-    def __init__(self, path: Path, model: keras.Model, splits: Splits) -> None:
+    def __init__(self, path: Path, model: keras.Model, splits: Dataset) -> None:
         self._path, self._model = path, model
         self.best_weights: list[np.ndarray] = []
         self._data = data_digest(splits)

@@ -1,20 +1,19 @@
 """Where a run is written. An unfinished run is taken up again; no other is ever overwritten."""
 
 import contextlib
-import dataclasses
 import fnmatch
 import itertools
 import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import filelock
 
 from rikeras.base.arguments import InputError
 from rikeras.base.files import DRAFT_PREFIX, write_text
-from rikeras.training.config import TrainConfig
+from rikeras.base.options import Options, parse
 
 FORMAT_VERSION = 1
 FLAGS, MODEL, METRICS, REPORT = "flags.txt", "model.keras", "metrics.json", "report.html"
@@ -22,13 +21,11 @@ SPLIT, TENSORBOARD = "split.csv", "tensorboard"
 CHECKPOINT, LOCK = "checkpoint.npz", ".lock"
 PRETRAINING_CHECKPOINT, CHOICE_CHECKPOINT = "checkpoint-rbm{}.npz", "checkpoint-choice{}.npz"
 DRAFTS = (f"{DRAFT_PREFIX}*", "checkpoint*.partial")
-# How a run was trained if its flags.txt is older than these flags.
-OLDER_RUNS: dict[str, Any] = {
-    "image_size": 0,
-    "scaling": "range",
-    "class_weights": False,
-    "keep_best": False,
+# A flag that every later flags.txt records -> how a run was trained if its own lacks that flag.
+BEFORE_FLAG: dict[str, dict[str, Any]] = {
+    "keep_best": {"image_size": 0, "scaling": "range", "class_weights": False, "keep_best": False},
 }
+Config = TypeVar("Config", bound=Options)
 
 
 class Diverged(InputError):
@@ -45,7 +42,7 @@ def require_writable(flag: str, folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def claim_run_folder(config: TrainConfig) -> Iterator[Path]:
+def claim_run_folder(config: Any) -> Iterator[Path]:
     """The run's folder, with its flags.txt, locked against other runs."""
     with contextlib.ExitStack() as stack:
         for folder in _candidates(config):
@@ -81,30 +78,37 @@ def claim_run_folder(config: TrainConfig) -> Iterator[Path]:
         (folder / LOCK).unlink()
 
 
-def saved_config(folder: Path) -> TrainConfig:
-    text = (folder / FLAGS).read_text("utf-8-sig", errors="surrogateescape")
-    config = TrainConfig.from_flagfile(text)
-    return config if "--keep_best=" in text else dataclasses.replace(config, **OLDER_RUNS)
+def saved_config(folder: Path, kind: type[Config], known_only: bool = False) -> Config:
+    given = parse(_flag_lines(folder), kind, known_only)[0] | older_defaults(folder)
+    return kind(**{name: value for name, value in given.items() if name in kind.options()})
 
 
-def older_twins(config: TrainConfig) -> list[Path]:
-    """Unfinished runs from before `OLDER_RUNS`' flags, which this command may have started."""
-    if any(getattr(config, name) != getattr(TrainConfig, name) for name in OLDER_RUNS):
-        return []
-    return [
-        folder
-        for folder in _begun(config)
-        if not (folder / METRICS).exists() and b"--keep_best=" not in (folder / FLAGS).read_bytes()
-    ]
+def older_defaults(folder: Path) -> dict[str, Any]:
+    """How a run was trained where its flags.txt, from an earlier release, does not say."""
+    names = {line[2:].partition("=")[0] for line in _flag_lines(folder)}
+    lacking = (values for flag, values in BEFORE_FLAG.items() if flag not in names)
+    return {k: v for values in lacking for k, v in values.items() if k not in names}
 
 
-def has_flags(folder: Path, config: TrainConfig) -> bool:
+def unfinished_runs(config: Any) -> list[Path]:
+    """Those that this config's command may have begun."""
+    pattern = FLAGS if config.output_dir else f"{config.model}-*/{FLAGS}"
+    begun = sorted(path.parent for path in Path(config.output_dir or "runs").glob(pattern))
+    return [folder for folder in begun if not (folder / METRICS).exists()]
+
+
+def has_flags(folder: Path, config: Any) -> bool:
     try:
-        saved = saved_config(folder)
-    except (ValueError, KeyError):  # Someone else's flags.txt.
+        saved = saved_config(folder, type(config))
+    except ValueError:  # Someone else's flags.txt.
         return False
     # Python may have given 1 where a flag gives 1.0.
-    return saved == TrainConfig.from_flagfile(config.as_flagfile())
+    return saved == config.from_flagfile(config.as_flagfile())
+
+
+def _flag_lines(folder: Path) -> list[str]:
+    text = (folder / FLAGS).read_text("utf-8-sig", errors="surrogateescape")
+    return [line for line in text.splitlines() if line.startswith("--")]
 
 
 def _checkpoints(folder: Path) -> list[Path]:
@@ -117,21 +121,15 @@ def _delete_checkpoints(folder: Path) -> None:
         path.unlink()
 
 
-def _begun(config: TrainConfig) -> list[Path]:
-    if config.output_dir is not None:
-        return [path.parent for path in Path(config.output_dir).glob(FLAGS)]
-    return sorted(path.parent for path in Path("runs").glob(f"{config.model}-*/{FLAGS}"))
-
-
-def _candidates(config: TrainConfig) -> Iterator[Path]:
+def _candidates(config: Any) -> Iterator[Path]:
     if config.output_dir is not None:
         yield Path(config.output_dir)
         return
-    yield from _begun(config)  # An unfinished run comes before a free number, even a lower one.
+    yield from unfinished_runs(config)  # They come before a free number, even a lower one.
     yield from (Path("runs", f"{config.model}-{number}") for number in itertools.count(1))
 
 
-def _refusal(folder: Path, config: TrainConfig) -> str | None:
+def _refusal(folder: Path, config: Any) -> str | None:
     names = {path.name for path in folder.iterdir()} if folder.is_dir() else set()
     names -= {LOCK}.union(*(fnmatch.filter(names, draft) for draft in DRAFTS))  # Left by a kill.
     if METRICS in names:

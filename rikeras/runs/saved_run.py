@@ -1,24 +1,24 @@
 """Opens a finished run."""
 
-import dataclasses
 import json
 import zipfile
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import keras
 
 from rikeras.base.arguments import InputError
 from rikeras.data.reading.formats import ImageFormat
-from rikeras.inference.config import OfRun
 from rikeras.runs import folder as run_folder
-from rikeras.training.config import TrainConfig
+from rikeras.runs.options import RunOptions
+from rikeras.tasks import TASKS
 
 
 class SavedRun:
     """`trained` is the run's own config, and `config` is that with the user's changes."""
 
-    def __init__(self, changes: OfRun) -> None:
+    def __init__(self, changes: Any) -> None:
         folder = self.folder = Path(changes.run or "")
         if not (folder / run_folder.METRICS).is_file():
             if (folder / run_folder.FLAGS).is_file():
@@ -28,17 +28,18 @@ class SavedRun:
             metrics = json.loads((folder / run_folder.METRICS).read_text("utf-8"))
             if metrics["format_version"] > run_folder.FORMAT_VERSION:
                 raise ValueError("a newer rikeras wrote it")
-            self.class_names: list[str] = metrics["class_names"]
+            self.trained = run_folder.saved_config(folder, RunOptions, known_only=True)
+            self.task = TASKS[self.trained.task].of(self.trained)
+            self.task = self.task.replace(names=metrics["class_names"])
             depth = metrics["pixel_type"]
             white = metrics.get("pixel_white", 255 if depth == "uint8" else None)
-            self.format = ImageFormat(tuple(metrics["image_shape"]), depth, white)
-            self.trained: TrainConfig = run_folder.saved_config(folder)
+            self.format = ImageFormat(
+                tuple(metrics["image_shape"]), depth, white, may_turn=self.task.answer_stays
+            )
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"The run in {folder} cannot be read: {error}.") from error
-        given = dataclasses.asdict(changes).items()
-        self.config = dataclasses.replace(
-            self.trained, **{k: v for k, v in given if v is not None and hasattr(self.trained, k)}
-        )
+        given = {name: getattr(changes, name, None) for name in RunOptions.options()}
+        self.config = self.trained.replace(**{k: v for k, v in given.items() if v is not None})
 
     @cached_property
     def model(self) -> keras.Model:

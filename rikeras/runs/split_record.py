@@ -1,6 +1,7 @@
 """The CSV that says which file went into which part. Its checksums know a file that has moved."""
 
 import contextlib
+import dataclasses
 import hashlib
 import io
 import os
@@ -9,32 +10,28 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rikeras.base.arguments import InputError
-from rikeras.data.feeding.splits import Splits
 from rikeras.data.sources.listing import Entry
 from rikeras.data.sources.loading import for_each_file
 from rikeras.data.sources.spreadsheets import readings, text_cell, write_row
+from rikeras.tasks.dataset import Dataset
 
 HEADER = ["path", "label", "split", "sha256"]
 
 
-def part_checksums(splits: Splits) -> dict[str, list[str]]:
-    """Nothing for a source of arrays."""
-    return {
-        name: _checksums([*map(Path, part.paths)])
-        for name, part in splits.parts.items()
-        if part.paths is not None
-    }
+def with_checksums(splits: Dataset) -> Dataset:
+    """A source of arrays has none."""
+    paths = [path for part in splits.parts.values() for path in part.files]
+    checksums = dict(zip(paths, _checksums([*map(Path, paths)]), strict=True))
+    return dataclasses.replace(splits, checksums=checksums)
 
 
-def split_record(splits: Splits, checksums: dict[str, list[str]]) -> str:
+def split_record(splits: Dataset) -> str:
     text = io.StringIO()
     write_row(text, HEADER)
     for name, part in splits.parts.items():
-        assert part.paths is not None
-        for path, label, checksum in zip(part.paths, part.labels, checksums[name], strict=True):
-            write_row(
-                text, [os.path.abspath(path), text_cell(splits.class_names[label]), name, checksum]
-            )
+        for row, path in enumerate(part.files):
+            label = text_cell(splits.task.text(part.labels[row]))
+            write_row(text, [os.path.abspath(path), label, name, splits.checksums[path]])
     return text.getvalue()
 
 

@@ -1,4 +1,4 @@
-"""Writes a classifier as the next SavedModel version, with all that a server needs inside."""
+"""Writes a model as the next SavedModel version, with all that a server needs inside."""
 
 import contextlib
 import json
@@ -15,12 +15,14 @@ import numpy as np
 import tensorflow as tf
 
 from rikeras.base.arguments import InputError, number
+from rikeras.data.options import MAX_PIXELS
 from rikeras.data.reading.formats import ImageFormat
-from rikeras.data.reading.images import MAX_PIXELS
 from rikeras.serving import edge, image_bytes
 from rikeras.serving.folding import folded
 from rikeras.serving.versions import publish
 from rikeras.serving.warmup import write_warmup
+from rikeras.tasks import Task
+from rikeras.tasks.classify import Classify
 
 EXTRAS, CLASS_NAMES = "assets.extra", "class_names.json"
 TFLITE, ONNX = "model.tflite", "model.onnx"
@@ -29,7 +31,7 @@ Answer = dict[str, tf.Tensor]
 
 def export_model(
     model: keras.Model,
-    class_names: Sequence[str],
+    class_names: Sequence[str] | Task,
     export_dir: str | os.PathLike[str],
     *,
     white: float | ImageFormat | None = None,
@@ -42,17 +44,16 @@ def export_model(
     Its `serving_default` signature takes `images`, and gives `probabilities` and `label`.
 
     Args:
+        class_names: For a model of another task, its `Task`, which names the outputs.
         white: The model's value for full brightness: 1 if it takes pixels from 0 to 1, 255 for
             raw 8 bits, 4095 or 65535 for raw 16-bit files. Given that, or the `ImageFormat` that
             it was trained on, a `serve_bytes` signature takes PNG and JPEG files.
         tflite, onnx: Also writes model.tflite, or model.onnx, into the version.
         max_pixels: `serve_bytes` refuses a larger file from its header.
     """
-    if len(class_names) != model.output_shape[-1]:
-        raise InputError(
-            f"The model has {model.output_shape[-1]} classes, but class_names has "
-            f"{len(class_names)}."
-        )
+    task = class_names if isinstance(class_names, Task) else Classify(names=class_names)
+    if task is not class_names and len(task.names) != (count := model.output_shape[-1]):
+        raise InputError(f"The model has {count} classes, but class_names has {len(task.names)}.")
     if onnx:
         edge.require_onnx()
     form = white if isinstance(white, ImageFormat) else _format_for(model, white)
@@ -60,32 +61,32 @@ def export_model(
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".export-") as scratch:
         draft = Path(scratch, "model")
-        with _classifier(model, fourier=True) as classify:
-            _warn_of_unservable(classify)
+        with _predictor(model, task.output, fourier=True) as predict:
+            _warn_of_unservable(predict)
             try:
-                _write_saved_model(draft, model, classify, class_names, form, max_pixels)
+                _write_saved_model(draft, model, predict, task, form, max_pixels)
             except tf.errors.OpError as error:
                 cause = error.message.rpartition("; ")[2].partition(" [Op:")[0]
                 raise OSError(f"The model could not be exported to {folder}: {cause}.") from error
-        with _classifier(model, fourier=False) as classify:
+        with _predictor(model, task.output, fourier=False) as predict:
             if tflite:
-                edge.write_tflite(classify, draft / TFLITE)
+                edge.write_tflite(predict, draft / TFLITE)
             if onnx:
-                edge.write_onnx(classify, draft / ONNX)
+                edge.write_onnx(predict, draft / ONNX)
         return publish(draft, folder)
 
 
 @contextlib.contextmanager
-def _classifier(model: keras.Model, fourier: bool) -> Iterator[Any]:
+def _predictor(model: keras.Model, output: str, fourier: bool) -> Iterator[Any]:
     """One function for every signature, so that the folded filters are stored once."""
     images = tf.TensorSpec((None, *model.input_shape[1:]), tf.float32, name="images")
 
     @tf.function(input_signature=[images], autograph=False)
-    def classify(images: tf.Tensor) -> Answer:
-        return {"probabilities": model(images, training=False)}
+    def predict(images: tf.Tensor) -> Answer:
+        return {output: model(images, training=False)}
 
     with folded(model, fourier):
-        yield classify
+        yield predict
 
 
 def _format_for(model: keras.Model, white: Any) -> ImageFormat:
@@ -103,22 +104,24 @@ def _format_for(model: keras.Model, white: Any) -> ImageFormat:
 def _write_saved_model(
     path: Path,
     model: keras.Model,
-    classify: Any,
-    class_names: Sequence[str],
+    predict: Any,
+    task: Task,
     form: ImageFormat,
     max_pixels: int,
 ) -> None:
-    def labelled(answer: Answer) -> Answer:
-        best = tf.argmax(answer["probabilities"], axis=-1)
-        return answer | {"label": tf.gather(tf.constant(list(class_names)), best)}
+    def answer(outputs: tf.Tensor) -> Answer:
+        return {task.output: outputs} | task.served(outputs)
+
+    def run(images: tf.Tensor) -> tf.Tensor:
+        return predict(images)[task.output]
 
     def serve_bytes(image_bytes: tf.Tensor) -> Answer:
-        return labelled(_classify_files(image_bytes, classify, form, max_pixels))
+        return answer(_predict_files(image_bytes, run, form, max_pixels))
 
     archive = keras.export.ExportArchive()
     archive.track(model)
     archive.add_endpoint(
-        "serving_default", lambda images: labelled(classify(images)), list(classify.input_signature)
+        "serving_default", lambda images: answer(run(images)), list(predict.input_signature)
     )
     if takes_bytes := image_bytes.can_decode_to(form):
         files = tf.TensorSpec((None,), tf.string, name="image_bytes")
@@ -126,20 +129,20 @@ def _write_saved_model(
     archive.write_out(str(path), verbose=False)
     (path / EXTRAS).mkdir()
     write_warmup(path / EXTRAS, form, takes_bytes, max_pixels)
-    names = json.dumps(np.asarray(class_names).tolist(), default=bytes.decode)
+    names = json.dumps(np.asarray(task.names).tolist(), default=bytes.decode)
     (path / EXTRAS / CLASS_NAMES).write_text(names + "\n")
 
 
-def _classify_files(files: tf.Tensor, classify: Any, form: ImageFormat, max_pixels: int) -> Answer:
+def _predict_files(files: tf.Tensor, predict: Any, form: ImageFormat, max_pixels: int) -> Any:
     def decode(file: tf.Tensor) -> tf.Tensor:
         return image_bytes.decode(file, form, max_pixels)
 
     def by_itself(file: tf.Tensor) -> tf.Tensor:
-        return classify(decode(file)[None])["probabilities"][0]
+        return predict(decode(file)[None])[0]
 
     if None in form.shape:  # Images of several sizes make no batch.
-        return {"probabilities": tf.map_fn(by_itself, files, fn_output_signature=tf.float32)}
-    return classify(tf.map_fn(decode, files, fn_output_signature=tf.float32))
+        return tf.map_fn(by_itself, files, fn_output_signature=tf.float32)
+    return predict(tf.map_fn(decode, files, fn_output_signature=tf.float32))
 
 
 def _warn_of_unservable(function: Any) -> None:

@@ -41,7 +41,8 @@ def decode(file: tf.Tensor, form: ImageFormat, max_pixels: int) -> tf.Tensor:
         image = tf.round(image[..., :3] * opacity + white * (1 - opacity))
     factor = _depth_factor(image, is_deep, form)
     if None not in form.shape:
-        image = resize_to_frame(_laid_as(image, *form.shape[:2])[None], *form.shape[:2])[0]
+        image = _laid_as(image, *form.shape[:2]) if form.may_turn else image
+        image = resize_to_frame(image[None], *form.shape[:2])[0]
     if form.shape[2] == 1:
         is_grey = tf.reduce_all(image == image[..., :1])
         image = tf.where(is_grey, image[..., :1], tf.reduce_sum(image * LUMA, -1, keepdims=True))

@@ -1,46 +1,44 @@
 """The handout's procedure: choose on validation, then train on both parts."""
 
-import dataclasses
 from pathlib import Path
 from typing import Any
 
 from rikeras.base.arguments import InputError
 from rikeras.base.progress import say
 from rikeras.data.feeding.scaling import with_scaling
-from rikeras.data.feeding.splits import Splits
 from rikeras.runs.checkpoint import Checkpoint
 from rikeras.runs.folder import CHOICE_CHECKPOINT, Diverged
-from rikeras.training.choices import as_flags
-from rikeras.training.config import TrainConfig
+from rikeras.tasks.dataset import Dataset
+from rikeras.training.config import TrainConfig, as_flags
 from rikeras.training.distribution import join_cluster
 from rikeras.training.fitting import fit_model, score_validation
-from rikeras.training.recipes import build_model, build_scaling, for_prediction
+from rikeras.training.recipes import build_model, build_scaling
 
 
-def check_candidates(splits: Splits, config: TrainConfig) -> None:
+def check_candidates(splits: Dataset, config: TrainConfig) -> None:
     """Finds a mistake in the last one before the first is trained."""
     if not splits.validation:
         raise InputError("--choose needs validation images; raise --validation_fraction.")
     for settings in config.candidates:
-        build_model(dataclasses.replace(config, **settings), splits)
+        build_model(config.replace(**settings), splits)
 
 
 def choose(
-    folder: Path | None, splits: Splits, config: TrainConfig
+    folder: Path | None, splits: Dataset, config: TrainConfig
 ) -> tuple[TrainConfig, list[Any]]:
     """The best config, and each candidate's `settings`, `val_score` and whether it was `chosen`."""
     results: list[dict[str, Any]] = []
     for number, settings in enumerate(config.candidates, 1):
         say(f"Candidate {number} of {len(config.candidates)}: {as_flags(settings)}")
         # No validation will be left to pick the retrained model's epoch with.
-        candidate = dataclasses.replace(config, keep_best=False, **settings)
+        candidate = config.replace(keep_best=False, **settings)
         model, scaling = build_model(candidate, splits), build_scaling(candidate, splits)
         name = CHOICE_CHECKPOINT.format(number)
         checkpoint = Checkpoint(folder / name, model, splits) if folder else None
         try:
             fit_model(model, scaling, splits, candidate, (), checkpoint)
-            on_pixels = with_scaling(for_prediction(model, candidate), scaling)
-            _, score = score_validation(on_pixels, splits.validation, candidate)
+            on_pixels = with_scaling(candidate.spec.for_prediction(model), scaling)
+            _, score = score_validation(on_pixels, splits, candidate)
         except Diverged:
             score = None
         results.append({"settings": settings, "val_score": score, "chosen": False})
@@ -50,4 +48,4 @@ def choose(
     best = max(finished, key=lambda each: each["val_score"])
     best["chosen"] = True
     say(f"Candidate {results.index(best) + 1} is best; training it again, with validation's images")
-    return dataclasses.replace(config, **best["settings"]), results
+    return config.replace(**best["settings"]), results

@@ -1,21 +1,17 @@
 """What was found in the data, said before any training."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
-import numpy as np
-
-from rikeras.data.feeding.splits import Splits
-from rikeras.data.sources.listing import readable
+from rikeras.data.sources.names import left_out_lines
+from rikeras.tasks.dataset import Dataset
 
 KINDS_NAMED = 6
 
 
-def describe_data(splits: Splits, warnings: Iterable[str]) -> str:
+def describe_data(splits: Dataset, warnings: Iterable[str]) -> str:
     loader, form = splits.loader, splits.format
-    lines = [f"{'Train':>8}{'Validation':>12}{'Test':>8}  Class"]
-    for name, (train, validation, test) in zip(splits.class_names, _counts(splits), strict=True):
-        lines.append(f"{train:8,}{validation:12,}{test:8,}  {name}")
+    lines = splits.task.describe(splits.parts)
     if loader.kinds:
         usual = loader.kinds.most_common(KINDS_NAMED)
         kinds = [f"{count:,} of {_kind(each[:3], each.dtype)}" for each, count in usual]
@@ -31,27 +27,15 @@ def describe_data(splits: Splits, warnings: Iterable[str]) -> str:
     return "\n".join([*lines, *left_out_lines(loader.left_out), *warnings])
 
 
-def left_out_lines(left_out: Mapping[str, str]) -> list[str]:
-    return [f"Left out: {readable(name)} {reason}." for name, reason in left_out.items()]
-
-
-def data_warnings(splits: Splits, checksums: Mapping[str, list[str]]) -> list[str]:
+def data_warnings(splits: Dataset) -> list[str]:
     """Reasons not to take the test figures at face value."""
-    warnings = []
-    if untested := np.array(splits.class_names)[_counts(splits)[:, 2] == 0].tolist():
-        warnings.append(f"These classes have no test image: {', '.join(untested)}.")
-    tested = Counter(checksums.get("test", ()))
-    if copies := sum(tested[each] for each in set(checksums.get("train", ()))):
+    warnings = splits.task.warnings(splits.parts)
+    tested = Counter(map(splits.checksums.get, splits.test.files))
+    if copies := sum(tested[each] for each in set(map(splits.checksums.get, splits.train.files))):
         warnings.append(
             f"Of the test files, {copies:,} are copies of training files, which flatters the score."
         )
     return warnings
-
-
-def _counts(splits: Splits) -> np.ndarray:
-    """(classes, parts)."""
-    classes = len(splits.class_names)
-    return np.stack([np.bincount(p.labels, minlength=classes) for p in splits.parts.values()], 1)
 
 
 def _kind(shape: Iterable[object], dtype: str) -> str:

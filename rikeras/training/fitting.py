@@ -10,17 +10,18 @@ from typing import Any
 import keras
 import numpy as np
 
-from rikeras.base.sampling import balanced_rows
-from rikeras.data.feeding.augmentation import Augmentation
+from rikeras.base.keras_private import build_step
 from rikeras.data.feeding.batches import ordered_batches, training_batches
 from rikeras.data.feeding.scaling import with_scaling
-from rikeras.data.feeding.splits import Splits
 from rikeras.data.parts import Part
-from rikeras.evaluation.angles import BATCH_SIZE, is_correct, random_eighths
+from rikeras.evaluation.angles import BATCH_SIZE, outputs_at, random_eighths
 from rikeras.models import recompute_batch_norm
 from rikeras.models.precision import to_float32
 from rikeras.runs.checkpoint import Checkpoint, History, training_state
 from rikeras.runs.folder import Diverged
+from rikeras.tasks import Task
+from rikeras.tasks.dataset import Dataset
+from rikeras.tasks.scoring import targets_at
 from rikeras.training.config import TrainConfig
 from rikeras.training.distribution import join_cluster
 from rikeras.training.recipes import steps_per_epoch
@@ -60,28 +61,32 @@ def kept_epoch(history: History) -> int:
     return max((epoch.get("val_score", 0), number) for number, epoch in enumerate(history, 1))[1]
 
 
-def class_weights(labels: np.ndarray) -> np.ndarray:
-    """By class number. Every class weighs the same in all, and the mean image weighs 1."""
-    counts = np.bincount(labels)
-    return (len(labels) / np.count_nonzero(counts) / np.maximum(counts, 1)).astype(np.float32)
+def image_weights(task: Task, part: Part) -> np.ndarray:
+    """Every class weighs the same in all, and the mean image weighs 1."""
+    from sklearn.utils import compute_sample_weight  # Slow to import, and seldom needed.
+
+    return compute_sample_weight("balanced", task.strata(part.labels)).astype(np.float32)
 
 
 def score_validation(
-    on_pixels: keras.Model, part: Part, config: TrainConfig, upright: float | None = None
+    on_pixels: keras.Model, splits: Dataset, config: TrainConfig, upright: float | None = None
 ) -> tuple[float, float]:
-    """Accuracy on turned images, and the score that epochs and candidates are chosen by."""
-    turned = is_correct(on_pixels, part, random_eighths(len(part)), config.fill)
-    weights = class_weights(part.labels)[part.labels] if config.class_weights else None
+    """The score on turned images, and the one that epochs and candidates are chosen by."""
+    task, part, angles = splits.task, splits.validation, random_eighths(len(splits.validation))
+    turned = targets_at(task, part, angles), outputs_at(on_pixels, part.images, angles, config.fill)
+    weights = image_weights(task, part) if config.class_weights else None
     if upright is None or config.class_weights:
-        upright = np.average(is_correct(on_pixels, part, 0), weights=weights).item()
-    other = np.average(turned, weights=weights).item() if config.aims_at_turns else upright
-    return float(turned.mean()), round((upright + other) / 2, 6)  # So that equal counts tie.
+        upright = task.measure(part.labels, outputs_at(on_pixels, part.images, 0), weights)
+    turns_count = not config.spec.is_judged_upright or config.augment_turns != "none"
+    score = (upright + task.measure(*turned, weights)) / 2 if turns_count else upright
+    # Rounded, so that equal counts tie.
+    return task.measure(*turned), round(score if task.higher_is_better else -score, 6)
 
 
 def fit_model(
     model: keras.Model,
     scaling: keras.Layer,
-    splits: Splits,
+    splits: Dataset,
     config: TrainConfig,
     callbacks: Sequence[keras.callbacks.Callback] = (),
     checkpoint: Checkpoint | None = None,
@@ -91,16 +96,17 @@ def fit_model(
     cluster, steps = join_cluster(config.mirrored), steps_per_epoch(config, splits)
     with cluster.scope():  # Or the first step would create variables, and be traced twice.
         batch = np.zeros((1, *splits.train.images.shape[1:]), "float32"), splits.train.labels[:1]
-        model._symbolic_build(data_batch=batch)
+        build_step(model, batch)
     validation, log = splits.validation, EpochLog(checkpoint)
     done = cluster.from_chief(len(log.history))  # Only the chief has resumed, or pretrained.
     cluster.copy_from_chief(training_state(model))
-    on_pixels, is_nca = with_scaling(model, scaling), config.model == "nca"
+    on_pixels, task, spec = with_scaling(model, scaling), splits.task, config.spec
 
     def score_turned(epoch: int, logs: dict[str, float]) -> None:
         if validation:
-            rotated, score = score_validation(on_pixels, validation, config, logs["val_accuracy"])
-            logs["val_accuracy_rotated"] = rotated
+            upright = logs.get(f"val_{task.score}")
+            rotated, score = score_validation(on_pixels, splits, config, upright)
+            logs[f"val_{task.score}_rotated"] = rotated
             if config.keep_best:
                 logs["val_score"] = score
 
@@ -115,17 +121,16 @@ def fit_model(
                 config.augmentation,
                 config.seed,
                 done * steps,
-                paired=is_nca,
-                class_weights=class_weights(splits.train.labels) if config.class_weights else None,
+                paired=spec.pairs_classmates,
+                weights=image_weights(task, splits.train) if config.class_weights else None,
+                move=task.move,
                 worker=cluster.worker,
                 workers=cluster.workers,
             ),
             epochs=config.epochs,
             initial_epoch=done,
             steps_per_epoch=steps,
-            validation_data=ordered_batches(validation, scaling, BATCH_SIZE)
-            if validation
-            else None,
+            validation_data=ordered_batches(validation, scaling) if validation else None,
             callbacks=[
                 keras.callbacks.LambdaCallback(on_epoch_end=score_turned),
                 *callbacks,
@@ -134,13 +139,12 @@ def fit_model(
             ],
             shuffle=False,
             verbose=1 if sys.stderr.isatty() else 2,
-            **{"bank": bank_batches(splits.train, scaling, config)} if is_nca else {},
+            **spec.fit_arguments(splits.train, scaling, config),
         )
     if config.precision != "float32":
         to_float32(model)
-        if is_nca:
-            fill_bank(model, splits.train, scaling, config)
-    if config.recompute_batch_norm:
+        spec.refresh(model, splits.train, scaling, config)
+    if config.recompute_batch_norm and cluster.is_chief:
         recompute_batch_norm(model, one_pass(splits.train, scaling, config))
     return log.history
 
@@ -150,19 +154,3 @@ def one_pass(part: Part, scaling: keras.Layer, config: TrainConfig) -> Any:
     count = math.ceil(len(part) / BATCH_SIZE)
     batches = training_batches(part, scaling, len(part) // count, config.augmentation, config.seed)
     return batches.take(count)
-
-
-def fill_bank(model: keras.Model, part: Part, scaling: keras.Layer, config: TrainConfig) -> None:
-    batches = bank_batches(part, scaling, config)
-    model.fill_bank(*map(np.concatenate, zip(*batches, strict=True)))
-
-
-def bank_batches(part: Part, scaling: keras.Layer, config: TrainConfig) -> Any:
-    """The images that will vote: turned as in training, since a class may gather by angle."""
-    rng = np.random.default_rng(config.seed)
-    part = part.select(balanced_rows(part.labels, config.nca_bank_size, rng))
-    turn = Augmentation(config.augmentation.turns, config.augment_mirror)
-    return (
-        (turn(images, (config.seed, number)), labels)
-        for number, (images, labels) in enumerate(ordered_batches(part, scaling, BATCH_SIZE))
-    )

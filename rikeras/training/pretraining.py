@@ -9,7 +9,6 @@ from typing import Any
 import keras
 import numpy as np
 
-from rikeras.data.feeding.augmentation import Augmentation
 from rikeras.data.feeding.batches import training_batches
 from rikeras.data.parts import Part
 from rikeras.data.store import Images
@@ -38,7 +37,7 @@ def pretrain(
     steps = math.ceil(len(part) / batch_size)
     dbn = _build(config, some, steps * config.pretrain_epochs)
     # The network will meet turned images, so its first layers should too.
-    turns = Augmentation(config.augmentation.turns, config.augment_mirror)
+    turns = config.augmentation.turns_alone()
     for depth in range(len(dbn.rbms)):
         with dbn.learning(depth), contextlib.redirect_stdout(sys.stderr):
             print(f"Pretraining RBM {depth + 1} of {len(dbn.rbms)} on {len(part):,} images")

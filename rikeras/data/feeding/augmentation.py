@@ -1,22 +1,42 @@
-"""Random changes that keep an image's label."""
+"""Random changes to images, drawn apart from being applied so that a target can follow."""
 
 import dataclasses
 import math
+from typing import Any
 
 import tensorflow as tf
 
 from rikeras.base.arguments import number, one_of
+from rikeras.data.options import TURNS
 from rikeras.geometry.turning import offsets_from_centre, resample
 
 WARP_KNOTS = 5
-# How many angles each choice draws from, for one half of the images and for the other.
-TURNS = {
-    "none": (1, 1),
-    "quarter": (4, 4),
-    "eighth": (8, 8),
-    "any": (3600, 3600),
-    "mixed": (4, 3600),
-}
+
+
+@dataclasses.dataclass(frozen=True)
+class Change:
+    """What was drawn for each image. An output pixel shows the input at `matrix @ (x, y) + shift`.
+
+    Both are measured from the centre. `bends`, if any, add to that for each pixel.
+    """
+
+    matrix: tf.Tensor
+    shift: tf.Tensor
+    bends: tf.Tensor = None
+
+    @classmethod
+    def turning(cls, degrees: Any) -> "Change":
+        return cls(_rotations(tf.cast(degrees, tf.float32) / 360), tf.zeros((len(degrees), 2)))
+
+    def __call__(self, images: tf.Tensor) -> tf.Tensor:
+        """Resamples each image of a float batch once; corners come from the nearest edge."""
+        if self.bends is None:
+            return tf.ensure_shape(_affine(images, self.matrix, self.shift), images.shape)
+        size = tf.shape(images)[1:3]
+        grid = tf.meshgrid(offsets_from_centre(size[1]), offsets_from_centre(size[0]))
+        sources = tf.einsum("nij,jhw->nhwi", self.matrix, tf.stack(grid))
+        sources = sources + self.shift[:, None, None] + self.bends
+        return tf.ensure_shape(resample(images, sources[..., 1], sources[..., 0]), images.shape)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,19 +63,19 @@ class Augmentation:
         number("stretch", self.stretch, high=1)
         number("warp", self.warp, high=1)
 
-    def __call__(self, images: tf.Tensor, seed: tf.Tensor, first: int = 0) -> tf.Tensor:
-        """Resamples each image of a float batch once; corners come from the nearest edge.
+    def turns_alone(self) -> "Augmentation":
+        return Augmentation(self.turns, self.mirror)
 
-        The images are changed as they would be from row `first` of a larger batch.
-        """
-        if self == Augmentation():
-            return images
+    def __call__(self, images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        return self.draw(images, seed)(images) if self != Augmentation() else images
+
+    def draw(self, images: tf.Tensor, seed: tf.Tensor, first: int = 0) -> Change:
+        """The changes that these images would get from row `first` of a larger batch."""
         count, size = tf.shape(images)[0], tf.shape(images)[1:3]
         draws = tf.random.stateless_uniform([first + count, 8 + 2 * WARP_KNOTS**2], seed)[first:]
         half, turn, mirror, direction = tf.unstack(draws[:, :4], axis=1)
         shifts, stretches = tf.split(2 * draws[:, 4:8] - 1, 2, axis=1)
 
-        # Matrices act on (x, y), and map an output pixel to the input pixel that it shows.
         choices = tf.where(half < 0.5, *map(float, TURNS[self.turns]))
         matrix = _rotations(tf.floor(turn * choices) / choices)
         if self.mirror:
@@ -67,12 +87,10 @@ class Augmentation:
         sides = tf.cast(size[::-1], tf.float32)
         shifts = tf.round(shifts * self.shift * sides)
         if not self.warp:
-            return tf.ensure_shape(_affine(images, matrix, shifts), images.shape)
-        grid = tf.meshgrid(offsets_from_centre(size[1]), offsets_from_centre(size[0]))
-        sources = tf.einsum("nij,jhw->nhwi", matrix, tf.stack(grid)) + shifts[:, None, None]
+            return Change(matrix, shifts)
         knots = tf.reshape(draws[:, 8:], [count, WARP_KNOTS, WARP_KNOTS, 2])
-        sources += tf.image.resize(2 * knots - 1, size, "bicubic") * self.warp * sides
-        return tf.ensure_shape(resample(images, sources[..., 1], sources[..., 0]), images.shape)
+        bends = tf.image.resize(2 * knots - 1, size, "bicubic") * self.warp * sides
+        return Change(matrix, shifts, bends)
 
 
 def _affine(images: tf.Tensor, matrix: tf.Tensor, shifts: tf.Tensor) -> tf.Tensor:

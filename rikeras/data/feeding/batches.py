@@ -1,14 +1,16 @@
 """`tf.data` pipelines whose every batch depends only on the seed and the step."""
 
 from collections.abc import Callable
+from functools import partial
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from rikeras.base.sampling import paired_rows
-from rikeras.data.feeding.augmentation import Augmentation
+from rikeras.data.feeding.augmentation import Augmentation, Change
 from rikeras.data.parts import Part
+from rikeras.data.store import Images
 
 
 def training_batches(
@@ -19,20 +21,21 @@ def training_batches(
     seed: int,
     first_step: int = 0,
     paired: bool = False,
-    class_weights: np.ndarray | None = None,
+    weights: np.ndarray | None = None,
+    move: Callable[[tf.Tensor, Change], tf.Tensor] = lambda labels, change: labels,
     worker: int = 0,
     workers: int = 1,
 ) -> tf.data.Dataset:
     """Endless full batches, reshuffled for each pass; if `paired`, with classmates side by side.
 
-    With `class_weights`, a batch's third element is each image's weight. Of several `workers`, each
-    reads and augments only its own run of each batch's rows.
+    `weights`, one for each image, become a batch's third element, and `move` makes the labels
+    follow the images. Of several `workers`, each reads and augments only its own rows of a batch.
     """
     first, last = (batch_size * number // workers for number in (worker, worker + 1))
     # A mean image must not be turned or shifted with the picture.
     is_mean_image = np.ndim(getattr(scaling, "offset", 0)) == 3
     before, after = (tf.identity, scaling) if is_mean_image else (scaling, tf.identity)
-    fetch = _fetcher(part, before)
+    fetch_images, fetch_labels = _fetcher(part.images), _fetcher(part.labels)
 
     def seed_for(stream: int, number: tf.Tensor) -> tf.Tensor:
         return tf.stack([tf.constant(2 * seed + stream, tf.int64), number])
@@ -49,31 +52,31 @@ def training_batches(
         return tf.data.Dataset.from_tensor_slices(order)
 
     def load(step: tf.Tensor, rows: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        images, labels = fetch(rows[first:last])
-        weights = [] if class_weights is None else [tf.gather(class_weights, labels)]
-        return after(augmentation(images, seed_for(1, step), first)), labels, *weights
+        rows = rows[first:last]
+        images, labels = before(tf.cast(fetch_images(rows), tf.float32)), fetch_labels(rows)
+        if augmentation != Augmentation():
+            change = augmentation.draw(images, seed_for(1, step), first)
+            images, labels = change(images), move(labels, change)
+        return after(images), labels, *([] if weights is None else [tf.gather(weights, rows)])
 
     rows = tf.data.Dataset.counter().flat_map(one_pass).batch(batch_size, drop_remainder=True)
     return rows.enumerate().skip(first_step).map(load).prefetch(2)
 
 
-def ordered_batches(part: Part, scaling: keras.Layer, batch_size: int) -> tf.data.Dataset:
+def ordered_batches(part: Part, scaling: keras.Layer, batch_size: int = 100) -> tf.data.Dataset:
     """One pass over the part, in order."""
-    rows = tf.data.Dataset.range(len(part)).batch(batch_size)
-    return rows.map(_fetcher(part, scaling)).prefetch(1)
+    images, labels = _fetcher(part.images), _fetcher(part.labels)
+    batches = tf.data.Dataset.range(len(part)).batch(batch_size)
+    return batches.map(lambda rows: (scaling(tf.cast(images(rows), "float32")), labels(rows)))
 
 
-def _fetcher(part: Part, scaling: keras.Layer) -> Callable[[tf.Tensor], tuple[tf.Tensor, ...]]:
-    """Rows -> their scaled images and their labels, from memory or from disk."""
-    images, labels = part.images, tf.constant(part.labels)
-    in_memory = tf.constant(images) if isinstance(images, np.ndarray) else None
+def _fetcher(array: Images) -> Callable[[tf.Tensor], tf.Tensor]:
+    """Rows -> their values, from memory or from disk."""
+    if isinstance(array, np.ndarray):
+        return partial(tf.gather, tf.constant(array))
 
-    def fetch(rows: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        if in_memory is None:
-            batch = tf.numpy_function(images.__getitem__, [rows], images.dtype, stateful=False)
-            batch.set_shape((*rows.shape, *images.shape[1:]))
-        else:
-            batch = tf.gather(in_memory, rows)
-        return scaling(tf.cast(batch, tf.float32)), tf.gather(labels, rows)
+    def fetch(rows: tf.Tensor) -> tf.Tensor:
+        batch = tf.numpy_function(array.__getitem__, [rows], array.dtype, stateful=False)
+        return tf.ensure_shape(batch, (*rows.shape, *array.shape[1:]))
 
     return fetch

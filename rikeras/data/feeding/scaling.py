@@ -9,7 +9,6 @@ from rikeras.base.arguments import InputError
 from rikeras.data.store import Images, band_range, chunks
 from rikeras.layers import ResizeToSquare
 
-SCALINGS = ("robust", "range", "mean")
 OUTLYING_SHARE = 0.001
 SQUEEZED = 4  # A range this many times too wide leaves the signal too faint to learn from.
 VALUES_SAMPLED = 4_000_000

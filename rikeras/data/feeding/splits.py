@@ -1,6 +1,8 @@
-"""Numbers the classes, and holds out the parts that a source lacks."""
+"""Holds out the parts that a source lacks."""
 
 import dataclasses
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,10 +13,13 @@ from rikeras.data.reading.formats import ImageFormat, format_of
 from rikeras.data.sources.loading import Loader
 from rikeras.data.store import Images, band_range, joined
 
+S = TypeVar("S", bound="Splits")
+Strata = Callable[[Any], np.ndarray]  # Labels -> a number for each, such as its class.
+
 
 @dataclasses.dataclass(frozen=True)
 class Splits:
-    """Three disjoint parts whose labels index `class_names`. Validation may be empty.
+    """Three disjoint parts. Validation may be empty.
 
     `unlabelled` holds the images for pretraining, if there is to be any. `loader` knows their
     format, and what was found in their files.
@@ -23,7 +28,6 @@ class Splits:
     train: Part
     validation: Part
     test: Part
-    class_names: list[str]
     unlabelled: Images | None = None
     loader: Loader = dataclasses.field(default_factory=Loader)
 
@@ -41,15 +45,17 @@ class Splits:
         return self.train.images if self.unlabelled is None else self.unlabelled
 
 
-def hold_out(part: Part, fraction: float, seed: int) -> tuple[Part, Part]:
-    """(kept, held out), stratified. Every class keeps at least one image."""
-    rng = np.random.default_rng(seed)
+def hold_out(
+    part: Part, fraction: float, seed: int, strata: Strata = np.ravel
+) -> tuple[Part, Part]:
+    """(kept, held out), stratified. Every stratum keeps at least one image."""
+    rng, labels = np.random.default_rng(seed), strata(part.labels)
     if part.groups is not None:
-        held = _held_groups(part.labels, part.groups, fraction, rng)
+        held = _held_groups(labels, part.groups, fraction, rng)
         return part.select(~held), part.select(held)
     place_in_class = np.empty(len(part))
-    for label in np.unique(part.labels):
-        rows = np.flatnonzero(part.labels == label)
+    for label in np.unique(labels):
+        rows = np.flatnonzero(labels == label)
         place_in_class[rng.permutation(rows)] = np.arange(1, len(rows) + 1) / len(rows)
     first = np.argsort(place_in_class, kind="stable")[: round(fraction * len(part))]
     held = np.zeros(len(part), bool)
@@ -83,14 +89,11 @@ def _held_groups(
 
 def make_splits(
     parts: dict[str, Part],
-    *,
     seed: int = 0,
     validation_fraction: float = 0.1,
     test_fraction: float = 0.2,
-    merge_6_9: bool = False,
+    strata: Strata = np.ravel,
 ) -> Splits:
-    """With `merge_6_9`, nines are labelled 6: a half turn makes one the other."""
-    parts, class_names = _number_classes(parts, merge_6_9)
     train, test, validation = parts["train"], parts.get("test"), parts.get("validation")
     for name, part in parts.items():
         if part.images.shape[1:] != train.images.shape[1:]:
@@ -101,7 +104,7 @@ def make_splits(
     _require_one_scale({name: part.images for name, part in parts.items()})
     _require_separate_groups(parts)
     if test is None:
-        train, test = hold_out(train, test_fraction, seed)
+        train, test = hold_out(train, test_fraction, seed, strata)
         if not test and train.groups is not None:
             raise InputError(
                 "No group can be held out for testing, since each holds all of some class. If the "
@@ -110,33 +113,34 @@ def make_splits(
         if not test:
             raise InputError("No image is left for testing; add images or raise test_fraction.")
     if validation is None:
-        train, validation = hold_out(train, validation_fraction, seed)
-    return Splits(train, validation, test, class_names)
+        train, validation = hold_out(train, validation_fraction, seed, strata)
+    return Splits(train, validation, test)
 
 
-def with_few_labels(splits: Splits, count: int, seed: int) -> Splits:
+def with_few_labels(splits: S, count: int, seed: int, strata: Strata) -> S:
     """Keeps `count` training images, shared equally among the classes."""
-    if not len(splits.class_names) <= count <= len(splits.train):
+    labels = strata(splits.train.labels)
+    if not (classes := len(set(labels))) <= count <= len(splits.train):
         raise InputError(
-            f"The number of labels must be from {len(splits.class_names)}, one for each class, to "
+            f"The number of labels must be from {classes}, one for each class, to "
             f"{len(splits.train)}, the training images, not {count}."
         )
-    rows = balanced_rows(splits.train.labels, count, np.random.default_rng(seed))
+    rows = balanced_rows(labels, count, np.random.default_rng(seed))
     return dataclasses.replace(splits, train=splits.train.select(rows))
 
 
-def with_validation_in_train(splits: Splits) -> Splits:
+def with_validation_in_train(splits: S) -> S:
     first, second = splits.train, splits.validation
     lists = ([getattr(part, name) for part in (first, second)] for name in ("paths", "groups"))
     both = Part(
         joined(first.images, second.images),
-        np.concatenate([first.labels, second.labels]),
+        joined(first.labels, second.labels),
         *(None if pair[0] is None else np.concatenate(pair) for pair in lists),
     )
     return dataclasses.replace(splits, train=both, validation=second.select(slice(0)))
 
 
-def with_unlabelled(splits: Splits, more: Images | None = None) -> Splits:
+def with_unlabelled(splits: S, more: Images | None = None) -> S:
     """Gathers the images for pretraining: all but the test part's, and any `more`."""
     own = splits.train.images
     images = [own, splits.validation.images]
@@ -167,23 +171,3 @@ def _require_one_scale(images: dict[str, Images]) -> None:
     peaks = {name: float(band_range(pixels)[1].max()) for name, pixels in images.items()}
     if 0 < min(peaks.values()) <= 1 and max(peaks.values()) > 100:
         raise InputError(f"The parts are scaled differently; their brightest pixels are {peaks}.")
-
-
-def _number_classes(parts: dict[str, Part], merge_6_9: bool) -> tuple[dict[str, Part], list[str]]:
-    names = {name: part.labels.astype(str) for name, part in parts.items()}
-    if merge_6_9:
-        if not {"6", "9"} <= set(names["train"]):
-            raise InputError("merge_6_9 needs classes named 6 and 9 in the training data.")
-        names = {name: np.where(labels == "9", "6", labels) for name, labels in names.items()}
-    present = set(names["train"].tolist())
-    class_names = [c for c in np.unique(parts["train"].labels).astype(str).tolist() if c in present]
-    if len(class_names) < 2:
-        raise InputError(f"Training needs at least two classes, but has only {class_names}.")
-    index = {class_name: number for number, class_name in enumerate(class_names)}
-    numbered = {}
-    for name, labels in names.items():
-        if unseen := sorted(set(labels.tolist()) - present):
-            raise InputError(f"The {name} part has classes with no training image: {unseen[:10]}.")
-        numbers = np.array([index[c] for c in labels], np.int32)
-        numbered[name] = dataclasses.replace(parts[name], labels=numbers)
-    return numbered, class_names

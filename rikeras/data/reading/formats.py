@@ -26,12 +26,15 @@ class ImageFormat:
         white: The value of full brightness, if the training images make it plain. Only then can
             a file of another depth be converted.
         resizes: Whether the training images were resized. The model then resizes its input too.
+        may_turn: Whether an image may be turned to lie as an oblong frame does. Only a task whose
+            answer stays can allow that.
     """
 
     shape: tuple[int, ...]
     dtype: str
     white: int | None = None
     resizes: bool = False
+    may_turn: bool = True
 
     def read(self, path: Path, reader: Reader) -> np.ndarray:
         """The file's pixels in this format, as floats."""
@@ -88,10 +91,10 @@ class ImageFormat:
 
     def _to_frame(self, image: np.ndarray) -> np.ndarray:
         height, width = self.shape[:2]
-        if height != width and image.shape[0] == image.shape[1]:
+        if self.may_turn and height != width and image.shape[0] == image.shape[1]:
             # It fits no way round better than another, so all its turns must choose the same one.
             image = min((np.rot90(image, k) for k in range(4)), key=lambda each: each.tobytes())
-        elif (image.shape[0] - image.shape[1]) * (height - width) < 0:
+        elif self.may_turn and (image.shape[0] - image.shape[1]) * (height - width) < 0:
             image = np.rot90(image)
         if image.shape[:2] == (height, width):
             return image.astype(np.float32)
@@ -118,9 +121,10 @@ def white_level(pixels: np.ndarray) -> int | None:
     return next((white for white in whites if white / 4 < float(pixels.max()) <= white), None)
 
 
-def format_of(images: Images) -> ImageFormat:
+def format_of(images: Images, may_turn: bool = True) -> ImageFormat:
     """That of images which are already arrays."""
-    return ImageFormat(images.shape[1:], images.dtype.name, white_level(np.asarray(images)))
+    white = white_level(np.asarray(images))
+    return ImageFormat(images.shape[1:], images.dtype.name, white, may_turn=may_turn)
 
 
 def choose_format(headers: Sequence[Header], size: int | None) -> ImageFormat:

@@ -6,17 +6,16 @@ import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
-from rikeras.base.arguments import InputError, number, whole_number
+from rikeras.base.arguments import InputError, whole_number
+from rikeras.data.options import MAX_PIXELS, any_number, check_pages
 from rikeras.data.reading.decoding import Opened, open_image
 
 SUFFIXES = ".bmp .gif .jfif .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split()  # noqa: SIM905
-MAX_PIXELS = 50_000_000
-PAGE_RULES = ("max", "mean", "bands")
 
 
 class Unreadable(InputError):
@@ -34,15 +33,6 @@ class Header(NamedTuple):
     dtype: str
 
 
-def check_pages(name: str, value: str | int) -> None:
-    if value not in PAGE_RULES and not (str(value).isdecimal() and int(value)):
-        raise InputError(f"{name} must be max, mean, bands or a page from 1 up, not {value!r}.")
-
-
-def any_number(name: str, value: float) -> None:
-    number(name, value, low=-1e30, high=1e30)
-
-
 @dataclasses.dataclass(frozen=True)
 class Reader:
     """`read_image` describes the attributes."""
@@ -58,6 +48,10 @@ class Reader:
             any_number("no_data", self.no_data)
         if whole_number("max_pixels", self.max_pixels) > (Image.MAX_IMAGE_PIXELS or math.inf):
             Image.MAX_IMAGE_PIXELS = self.max_pixels  # Pillow has no limit for one call.
+
+    @classmethod
+    def of(cls, config: Any) -> "Reader":
+        return cls(config.pages, config.no_data, config.max_pixels)
 
     def header(self, path: Path) -> Header:
         """What `read` would give, found without decoding."""

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
 from rikeras.base.arguments import InputError
-from rikeras.data.sources.listing import contents, files_under, is_image, name_key
+from rikeras.data.sources.listing import contents, files_under, is_image
+from rikeras.data.sources.names import name_key
 
 
 class Finder:

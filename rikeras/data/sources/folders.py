@@ -4,15 +4,8 @@ from pathlib import Path
 
 from rikeras.base.arguments import InputError
 from rikeras.data.reading.images import SUFFIXES
-from rikeras.data.sources.listing import (
-    Entry,
-    Listing,
-    contents,
-    files_under,
-    is_image,
-    part_name,
-    readable,
-)
+from rikeras.data.sources.listing import Entry, Listing, contents, files_under, is_image, part_name
+from rikeras.data.sources.names import readable
 from rikeras.data.sources.tables import TABLE_SUFFIXES
 
 

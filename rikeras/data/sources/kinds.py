@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from rikeras.base.arguments import InputError
+from rikeras.data.options import SAMPLE
 from rikeras.data.parts import Part, checked_images, checked_part
 from rikeras.data.sources.folders import list_folders, list_loose_images
 from rikeras.data.sources.listing import Listing, is_image
@@ -16,7 +17,6 @@ from rikeras.data.sources.loading import Loader
 from rikeras.data.sources.tables import TABLE_SUFFIXES, Columns, list_table
 from rikeras.data.store import Images
 
-SAMPLE = "sample"
 TFDS_PREFIX = "tfds:"
 WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".xlsm", ".ods", ".numbers")
 

@@ -3,7 +3,6 @@
 import dataclasses
 import os
 import re
-import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -45,12 +44,6 @@ def part_name(text: str) -> str | None:
     return next((part for part, spellings in PART_WORDS.items() if words & spellings), None)
 
 
-def name_key(name: str) -> str:
-    """The same for names that differ only in case, spacing or encoding, and for 3 and 3.0."""
-    key = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-    return re.sub(r"^(-?\d+)\.0$", r"\1", key)
-
-
 def is_image(name: str | Path) -> bool:
     return os.path.splitext(name)[1].lower() in SUFFIXES
 
@@ -70,8 +63,3 @@ def files_under(folder: Path, *above: Path) -> Iterator[Path]:
             yield from files_under(path, folder, *above)
         else:
             yield path
-
-
-def readable(name: str | Path) -> str:
-    """A file's name need not be UTF-8, but a class name, a page and a terminal must be."""
-    return os.fsencode(name).decode("utf-8", "backslashreplace")

@@ -74,6 +74,7 @@ class Loader:
     kinds: Counter[Header] = dataclasses.field(default_factory=Counter)
     left_out: dict[str, str] = dataclasses.field(default_factory=dict)
     unreadable: int = 0
+    may_turn: bool = True
 
     def load(self, listing: Listing) -> dict[str, Part]:
         self.left_out |= listing.left_out
@@ -117,6 +118,7 @@ class Loader:
             raise _refusal(problems, can_skip=False)
         self.kinds = Counter(headers.values())
         form = choose_format(self._less_needless_alpha(headers), self.size)
+        form = dataclasses.replace(form, may_turn=self.may_turn)
         if form.dtype == "uint8":
             return dataclasses.replace(form, white=255)
 

@@ -4,10 +4,12 @@ import dataclasses
 import re
 import unicodedata
 from pathlib import Path
+from typing import Any
 
 from rikeras.base.arguments import InputError
 from rikeras.data.sources.finding import Finder
-from rikeras.data.sources.listing import Entry, Listing, is_image, name_key, part_name
+from rikeras.data.sources.listing import Entry, Listing, is_image, part_name
+from rikeras.data.sources.names import name_key
 from rikeras.data.sources.spreadsheets import Rows, readings
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
@@ -31,6 +33,10 @@ class Columns:
     path: str | None = None
     label: str | None = None
     group: str | None = None
+
+    @classmethod
+    def of(cls, config: Any) -> "Columns":
+        return cls(config.path_column, config.label_column, config.group_column)
 
 
 def list_table(table: Path, columns: Columns) -> Listing:

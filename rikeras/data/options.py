@@ -1,0 +1,56 @@
+"""The flags that decide which images a run sees."""
+
+from functools import partial
+from typing import Any
+
+from rikeras.base.arguments import InputError, number, whole_number
+from rikeras.base.options import Options, one_line, option
+
+SAMPLE = "sample"
+MAX_PIXELS = 50_000_000
+PAGE_RULES = ("max", "mean", "bands")
+SCALINGS = ("robust", "range", "mean")
+# How many angles each choice draws from, for one half of the images and for the other.
+TURNS = {"none": (1, 1), "quarter": (4, 4), "eighth": (8, 8), "any": (3600, 3600)}
+TURNS["mixed"] = (4, 3600)
+
+fraction, any_number = partial(number, high=0.9), partial(number, low=-1e30, high=1e30)
+
+
+def check_pages(name: str, value: str | int) -> None:
+    if value not in PAGE_RULES and not (str(value).isdecimal() and int(value)):
+        raise InputError(f"{name} must be max, mean, bands or a page from 1 up, not {value!r}.")
+
+
+def _seed(name: str, value: Any) -> None:
+    number(name, whole_number(name, value, minimum=0), high=2**32 - 1)
+
+
+class SourceOptions(Options):
+    """Data."""
+
+    data: str = option(
+        SAMPLE, "Class folders, a CSV, an .npz, 'tfds:NAME' or 'sample'.", one_line, common=True
+    )
+    tfds_dir: str | None = option(None, "TensorFlow Datasets' folder.", one_line, is_path=True)
+    path_column: str | None = option(None, "The heading of a CSV's paths.", one_line)
+    label_column: str | None = option(None, "The heading of a CSV's labels.", one_line, common=True)
+    group_column: str | None = option(
+        None, "A CSV's patients or scenes, which no split divides.", one_line, common=True
+    )
+    validation_fraction: float = option(0.1, "Share of training images held out.", fraction)
+    test_fraction: float = option(0.2, "Share held out if the source has no test part.", fraction)
+    labels: int | None = option(None, "Keep only this many training labels.", whole_number)
+    seed: int = option(0, "Decides the splits, the weights and the batches.", _seed, common=True)
+
+
+class DataOptions(SourceOptions):
+    """Image files."""
+
+    image_size: int | None = option(
+        None, "Resize to this side; 0 keeps theirs.", partial(whole_number, minimum=0), common=True
+    )
+    pages: str | None = option(None, "For files with several: max, mean, bands, or N.", check_pages)
+    no_data: float | None = option(None, "Replaces NaN and infinite pixels.", any_number)
+    max_pixels: int = option(MAX_PIXELS, "A larger image is refused.", whole_number)
+    skip_unreadable: bool = option(False, "List unusable files, and go on.", common=True)

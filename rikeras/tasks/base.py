@@ -1,0 +1,103 @@
+"""What a task knows. The help reads its options, so it imports Keras only inside methods."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from rikeras.base.arguments import Model, Tensor
+from rikeras.base.options import Options
+from rikeras.data.parts import Part
+from rikeras.data.store import Images
+
+Parts = Mapping[str, Part]
+
+
+class Task(Options):
+    """One kind of answer. A subclass's fields are its own flags.
+
+    Labels are what a source holds, and targets are what a model learns. Targets may have any shape,
+    and may be on disk as images are. Only `head`, `compile` and `measure` have no default.
+    """
+
+    names: Sequence[str] = dataclasses.field(default=(), kw_only=True)  # Of the model's outputs.
+
+    score = "error"  # The headline score's name, in metrics.json and in Keras's logs.
+    higher_is_better = False
+    answer_stays = True  # If not, `move` follows the image, and reading never turns a file.
+    output = "values"  # The served tensor's name.
+    template = "evaluation/report.html"  # Or a template that extends it.
+
+    def learn(self, parts: Parts, source: str) -> Self:
+        """Checks a source's labels, and returns the task with its `names`."""
+        return self.replace(names=["value"])
+
+    def targets(self, labels: Any, part: str) -> Images:
+        return np.asarray(labels, "float32").reshape(len(labels), -1)
+
+    def text(self, target: np.ndarray) -> str:
+        """One target, as split.csv records it."""
+        return " ".join(map(str, np.ravel(target)))
+
+    def strata(self, targets: Any) -> np.ndarray:
+        """A number from 0 for each image. Every split shares each stratum fairly."""
+        return np.zeros(len(targets), int)
+
+    def defaults(self, targets: Any) -> dict[str, Any]:
+        """For the training flags that are unset."""
+        return {}
+
+    def describe(self, parts: Parts) -> list[str]:
+        """The lines that say what was found, before training."""
+        return [", ".join(f"{len(part):,} {name} images" for name, part in parts.items())]
+
+    def __str__(self) -> str:
+        return ", ".join(self.names)
+
+    def warnings(self, parts: Parts) -> list[str]:
+        return []
+
+    def move(self, targets: Tensor, change: Any) -> Tensor:
+        """The targets of images to which this augmentation's `Change` is applied."""
+        return targets
+
+    def head(self, features: Tensor) -> Tensor:
+        """Ends a network."""
+        raise NotImplementedError
+
+    def compile(self, model: Model, optimizer: Any, label_smoothing: float) -> Model:
+        """Chooses the loss."""
+        raise NotImplementedError
+
+    def measure(self, targets: Any, outputs: np.ndarray, weights: Any = None) -> float:
+        """The headline score."""
+        raise NotImplementedError
+
+    def details(self, targets: Any, outputs: np.ndarray) -> dict[str, Any]:
+        """More for metrics.json, from the images as they are."""
+        return {}
+
+    def shown(self, score: float) -> str:
+        return f"{score:.4g}"
+
+    def describe_scores(self, scores: Mapping[str, Any]) -> list[str]:
+        """What `rikeras evaluate` prints."""
+        keys = (f"{self.score}_{way}" for way in ("upright", "rotated"))
+        return [f"{key}: {self.shown(scores[key])}" for key in keys]
+
+    def report(self, test: Part, outputs: np.ndarray) -> dict[str, Any]:
+        """What its template needs beside the metrics."""
+        return {}
+
+    @property
+    def columns(self) -> Sequence[str]:
+        """Those of `rikeras predict`, after the path."""
+        return self.names
+
+    def cells(self, output: np.ndarray) -> Sequence[str | float]:
+        return output.tolist()
+
+    def served(self, outputs: Tensor) -> dict[str, Tensor]:
+        """What a SavedModel gives beside `output`."""
+        return {}

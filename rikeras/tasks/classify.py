@@ -1,0 +1,179 @@
+"""One class for each image."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from rikeras.base.arguments import InputError, Model, Tensor
+from rikeras.base.options import option
+from rikeras.data.options import SAMPLE
+from rikeras.data.parts import Part
+from rikeras.data.sources.names import name_key
+from rikeras.tasks.base import Parts, Task
+
+UNEQUAL_CLASSES = 1.6  # The largest over the smallest, above which they are weighted.
+MISTAKES_SHOWN, CONFUSIONS_LISTED = 12, 50
+
+
+class Classify(Task):
+    """Classes."""
+
+    merge_6_9: bool | None = option(None, "Label nines as 6. On for the sample, off otherwise.")
+
+    score, higher_is_better = "accuracy", True
+    output, template = "probabilities", "tasks/classify.html"
+    columns = ("label", "probability")
+
+    def learn(self, parts: Parts, source: str) -> Self:
+        merge = source == SAMPLE if self.merge_6_9 is None else self.merge_6_9
+        found = {
+            name: np.unique(_checked(part.labels, name)).astype(str).tolist()
+            for name, part in parts.items()
+        }
+        if merge and not {"6", "9"} <= set(found["train"]):
+            raise InputError("merge_6_9 needs classes named 6 and 9 in the training data.")
+        names = [name for name in found["train"] if name != "9" or not merge]
+        if len(names) < 2:
+            raise InputError(f"Training needs at least two classes, but has only {names}.")
+        for part, labels in found.items():
+            if new := sorted(set(labels) - set(found["train"])):
+                raise InputError(f"The {part} part has classes with no training image: {new[:10]}.")
+        return self.replace(names=names, merge_6_9=merge)
+
+    def targets(self, labels: np.ndarray, part: str) -> np.ndarray:
+        exact = {name: number for number, name in enumerate(self.names)}
+        if self.merge_6_9:
+            exact["9"] = exact["6"]
+        keys = [*map(name_key, self.names)]
+        loose = {key: number for number, key in enumerate(keys) if keys.count(key) == 1}
+        names, rows = np.unique(_checked(labels, part).astype(str), return_inverse=True)
+        numbers = np.array([exact.get(name, loose.get(name_key(name), -1)) for name in names])
+        if unknown := names[numbers < 0].tolist():
+            raise InputError(
+                f"The run does not know the classes {unknown[:10]}; its own are {self.names[:10]}"
+                f"{' and more' if len(self.names) > 10 else ''}."
+            )
+        return numbers[rows].astype(np.int32)
+
+    def text(self, target: Any) -> str:
+        return self.names[target]
+
+    def strata(self, targets: np.ndarray) -> np.ndarray:
+        return targets
+
+    def defaults(self, targets: np.ndarray) -> dict[str, Any]:
+        counts = np.bincount(targets)
+        is_unequal = bool(counts.max() > UNEQUAL_CLASSES * counts.min())
+        # Merged sixes and nines are two classes' worth, and meant to be.
+        return {"class_weights": is_unequal and not self.merge_6_9}
+
+    def describe(self, parts: Parts) -> list[str]:
+        counts = (np.bincount(part.labels, minlength=len(self.names)) for part in parts.values())
+        rows = (f"{a:8,}{b:12,}{c:8,}  {n}" for n, a, b, c in zip(self.names, *counts, strict=True))
+        return [f"{'Train':>8}{'Validation':>12}{'Test':>8}  Class", *rows]
+
+    def __str__(self) -> str:
+        return f"{len(self.names)} classes"
+
+    def warnings(self, parts: Parts) -> list[str]:
+        untested = np.delete(self.names, parts["test"].labels).tolist()
+        return [f"These classes have no test image: {', '.join(untested)}."] if untested else []
+
+    def head(self, features: Tensor) -> Tensor:
+        from rikeras.models.common import class_probabilities
+
+        return class_probabilities(len(self.names))(features)
+
+    def compile(self, model: Model, optimizer: Any, label_smoothing: float) -> Model:
+        from rikeras.models.common import compile_classifier
+
+        return compile_classifier(model, optimizer, label_smoothing)
+
+    def measure(self, targets: np.ndarray, outputs: np.ndarray, weights: Any = None) -> float:
+        return float(np.average(outputs.argmax(axis=1) == targets, weights=weights))
+
+    def details(self, targets: np.ndarray, outputs: np.ndarray) -> dict[str, Any]:
+        """A share of no images is None. `predicted_as` is a confusion matrix's row, less zeros."""
+        from sklearn.metrics import precision_recall_fscore_support
+
+        answers, by_class = outputs.argmax(axis=1), {}
+        *shares, _, images = precision_recall_fscore_support(
+            targets, answers, labels=range(len(self.names)), zero_division=np.nan
+        )
+        precision, recall = (np.where(np.isnan(each), None, each) for each in shares)  # type: ignore[call-overload]
+        for label, name in enumerate(self.names):
+            row = np.bincount(answers[targets == label])
+            commonest = np.argsort(-row, kind="stable")[: np.count_nonzero(row)]
+            by_class[name] = {
+                "images": int(images[label]),
+                "precision": precision[label],
+                "recall": recall[label],
+                "predicted_as": {self.names[answer]: int(row[answer]) for answer in commonest},
+            }
+        return {"by_class": by_class}
+
+    def shown(self, score: float | None) -> str:
+        return "-" if score is None else f"{score:.1%}"
+
+    def interval(self, share: float, count: int) -> str:
+        """Wilson's 95% interval, which holds for few images and for shares near 1."""
+        from scipy.stats import binomtest
+
+        bounds = binomtest(round(share * count), count).proportion_ci(method="wilson")
+        return " to ".join(map(self.shown, bounds))
+
+    def describe_scores(self, scores: Mapping[str, Any]) -> list[str]:
+        upright, shown = scores["accuracy_upright"], self.shown
+        return [
+            f"Accuracy upright: {upright:.1%} (95% interval "
+            f"{self.interval(upright, scores['images'])})",
+            f"Accuracy turned:  {scores['accuracy_rotated']:.1%}",
+            "\n  Angle  Correct",
+            *(f"{angle:>7}{share:9.1%}" for angle, share in scores["accuracy_by_angle"].items()),
+            "\n Images  Precision  Recall  Class",
+            *(
+                f"{row['images']:7,}{shown(row['precision']):>11}{shown(row['recall']):>8}  {name}"
+                for name, row in scores["by_class"].items()
+            ),
+        ]
+
+    def report(self, test: Part, outputs: np.ndarray) -> dict[str, Any]:
+        wrong = np.flatnonzero(outputs.argmax(axis=1) != test.labels)
+        rows = wrong[np.argsort(-outputs[wrong].max(axis=1), kind="stable")[:MISTAKES_SHOWN]]
+        paths = (f"test image {r}" if test.paths is None else test.paths[r] for r in rows)
+        mistakes = [
+            (Path(path), *self.cells(outputs[row]), self.text(test.labels[row]))
+            for path, row in zip(paths, rows, strict=True)
+        ]
+        pairs = ((self.text(test.labels[row]), self.cells(outputs[row])[0]) for row in wrong)
+        commonest = Counter(pairs).most_common(CONFUSIONS_LISTED)
+        return {"mistakes": mistakes, "mistaken_images": test.images[rows], "confusions": commonest}
+
+    def cells(self, output: np.ndarray) -> Sequence[str | float]:
+        return self.text(output.argmax()), float(output.max())
+
+    def served(self, outputs: Tensor) -> dict[str, Tensor]:
+        import tensorflow as tf
+
+        return {"label": tf.gather(tf.constant(list(self.names)), tf.argmax(outputs, axis=-1))}
+
+
+def _checked(labels: np.ndarray, part: str) -> np.ndarray:
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 1:
+        raise InputError(
+            f"y_{part} must hold one label for each image, not shape {labels.shape}; "
+            "if it is one-hot, use y.argmax(axis=1)."
+        )
+    if labels.dtype.kind in "US":
+        return np.char.decode(labels, errors="replace") if labels.dtype.kind == "S" else labels
+    if labels.dtype.kind not in "buif" or not np.isfinite(labels).all() or (labels % 1).any():
+        raise InputError(f"y_{part} must hold whole numbers or class names.")
+    return labels.astype(np.int64)
+
+
+TASK = Classify

@@ -1,0 +1,99 @@
+"""The flags of `rikeras train` that belong to no one task or model."""
+
+from functools import partial
+from typing import Any
+
+from rikeras.base.arguments import InputError, number, whole_number
+from rikeras.base.options import Options, choice, one_line, option
+from rikeras.data.options import SCALINGS, TURNS, fraction
+from rikeras.training.specs import SPECS
+
+SCHEDULES = ("cosine", "constant", "step", "inverse")
+PRECISIONS = ("float32", "mixed_float16", "mixed_bfloat16")
+
+
+def _positive(name: str, value: Any) -> None:
+    if number(name, value) == 0:
+        raise InputError(f"{name} must be above 0.")
+
+
+def _only_with(flag: str, *values: str) -> Any:
+    return partial(option, only_with={flag: values})
+
+
+_share, _of_rbms = partial(number, high=1), _only_with("pretrain", "cdbn", "dbn")
+
+
+class Training(Options):
+    """Training."""
+
+    model: str = choice("invariant", "The network to train.", SPECS, common=True, fixed=True)
+    epochs: int | None = option(None, "By default, more for less data.", whole_number, common=True)
+    steps_per_epoch: int | None = option(None, "Batches an epoch; one pass if unset.", whole_number)
+    batch_size: int | None = option(None, "Images a batch.", whole_number)
+    scaling: str | None = choice(None, "How pixels are brought to about 0 to 1.", SCALINGS)
+    class_weights: bool | None = option(None, "Weigh classes equally. On if their sizes differ.")
+    keep_best: bool = option(True, "Keep the epoch that scores best on validation.", fixed=True)
+    choose: str | None = option(
+        None,
+        "Try values on validation: 'learning_rate=0.01,0.03 epochs=5,10'",
+        one_line,
+        fixed=True,
+    )
+
+
+class Optimizing(Options):
+    """The optimizer."""
+
+    optimizer: str | None = choice(
+        None, "Muon is for convolutions with batch norm.", ("adam", "muon", "momentum")
+    )
+    learning_rate: float | None = option(None, "The schedule's highest rate.", _positive)
+    schedule: str = choice("cosine", "Cosine has a short warm-up.", SCHEDULES)
+    weight_decay: float | None = option(None, "Decoupled, as in AdamW.", number)
+    label_smoothing: float | None = option(None, "Share of a label spread evenly.", fraction)
+    momentum: float = _only_with("optimizer", "momentum")(0.9, "Share of velocity kept.", _share)
+    decay_gamma: float | None = _only_with("schedule", "step", "inverse")(None, "Gamma.", _share)
+    decay_steps: int | None = _only_with("schedule", "step")(None, "Between drops.", whole_number)
+    decay_power: float = _only_with("schedule", "inverse")(0.75, "The power.", number)
+
+
+class Augmenting(Options):
+    """Augmentation."""
+
+    augment_turns: str | None = choice(None, "Random turns of the training images.", TURNS)
+    augment_mirror: bool = option(False, "Mirror half of the training images.")
+    augment_shift: float | None = option(None, "Longest shift, as a share of the side.", fraction)
+    augment_stretch: float | None = option(None, "Largest stretch, as a share.", fraction)
+    augment_warp: float = option(0.0, "Largest smooth bend, as a share of the side.", fraction)
+
+
+class Pretraining(Options):
+    """Pretraining without labels."""
+
+    pretrain: str | None = choice(None, "First trains RBMs on the images alone.", ("cdbn", "dbn"))
+    unlabelled: str | None = _of_rbms(
+        None, "More images: a folder or .npz.", one_line, is_path=True
+    )
+    pretrain_epochs: int | None = _of_rbms(None, "Epochs for each RBM.", whole_number)
+    pretrain_batch_size: int | None = _of_rbms(None, "Images a batch.", whole_number)
+    pretrain_learning_rate: float | None = _of_rbms(None, "The cosine's highest rate.", _positive)
+    pretrain_visible: str | None = choice(
+        None, "The units that model pixels.", ("binary", "gaussian"), **_of_rbms.keywords
+    )
+    pretrain_gibbs_steps: int = _of_rbms(1, "The k of CD-k.", whole_number)
+    pretrain_persistent: bool = _of_rbms(False, "Keep the chains between updates.")
+
+
+class Output(Options):
+    """Output and devices."""
+
+    output_dir: str | None = option(
+        None, "The run folder; runs/MODEL-N if unset.", one_line, common=True, unrecorded=True
+    )
+    export_dir: str = option(
+        "saved_models", "Gets the next numbered SavedModel.", one_line, common=True, unrecorded=True
+    )
+    tensorboard: bool = option(False, "Write TensorBoard logs into the run.", unrecorded=True)
+    precision: str = choice("float32", "For training; the model is saved in float32.", PRECISIONS)
+    mirrored: bool = option(False, "Share each batch among this machine's GPUs.", unrecorded=True)

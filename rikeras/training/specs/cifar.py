@@ -1,0 +1,14 @@
+"""The handout's three convolutions."""
+
+from rikeras.base.arguments import Model, Sides
+from rikeras.training.specs.plain import Small
+
+
+class Cifar(Small):
+    def trunk(self, shape: Sides) -> Model:
+        from rikeras.models.handout.small import cifar_trunk
+
+        return cifar_trunk(shape, self.batch_norm)
+
+
+SPEC = Cifar

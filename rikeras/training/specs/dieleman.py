@@ -1,0 +1,16 @@
+"""Dieleman's separate flow for each orientation."""
+
+from rikeras.base.arguments import Model, Sides
+from rikeras.training.specs.base import INVARIANT_TRAINING, Turning
+
+
+class Dieleman(Turning):
+    defaults = INVARIANT_TRAINING | {"optimizer": "adam", "learning_rate": 2e-3, "rotations": 4}
+
+    def trunk(self, shape: Sides) -> Model:
+        from rikeras.models.thesis.related import dieleman_trunk
+
+        return dieleman_trunk(shape, self.rotations or 4)
+
+
+SPEC = Dieleman

@@ -1,0 +1,14 @@
+"""Gao and Ji's turned filters, with maxout at every layer."""
+
+from rikeras.base.arguments import Model, Sides
+from rikeras.training.specs.base import Turning, WithBatchNorm
+
+
+class GaoJi(Turning, WithBatchNorm):
+    def trunk(self, shape: Sides) -> Model:
+        from rikeras.models.thesis.related import gao_ji_trunk
+
+        return gao_ji_trunk(shape, self.rotations or 8)
+
+
+SPEC = GaoJi

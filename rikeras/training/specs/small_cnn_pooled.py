@@ -1,0 +1,14 @@
+"""The handout's one convolution, pooled."""
+
+from rikeras.base.arguments import Model, Sides
+from rikeras.training.specs.plain import Small
+
+
+class SmallCnnPooled(Small):
+    def trunk(self, shape: Sides) -> Model:
+        from rikeras.models.handout.small import small_cnn_trunk
+
+        return small_cnn_trunk(shape, True, self.batch_norm)
+
+
+SPEC = SmallCnnPooled
