@@ -9,13 +9,13 @@ from pathlib import Path
 
 import keras
 import numpy as np
-from common import FLAGS
+from common import FLAGS, accuracy_at
 from rotated_mnist import regenerate
 from timing import print_row
 
 from rikeras.cli.flags import parse_config
-from rikeras.evaluation.angles import accuracy_at
-from rikeras.training.job import load_data, train
+from rikeras.training import train
+from rikeras.training.recipes import load_data
 
 BENCHMARKS = [
     "upright_mnist",

@@ -1,16 +1,20 @@
 """The default model against a plain CNN with rotation augmentation, five minutes each."""
 
 import keras
-from common import Job, parse_arguments, train_for_equal_time
+from common import (
+    Job,
+    accuracy_at,
+    accuracy_at_random_eighths,
+    parse_arguments,
+    train_for_equal_time,
+)
 from keras import layers
 from timing import print_row
 
 from rikeras import ResidualBlock
 from rikeras.data.feeding.scaling import with_scaling
-from rikeras.evaluation.angles import accuracy_at, accuracy_at_random_eighths
 from rikeras.evaluation.invariance import check_invariance
 from rikeras.layers.residual import quick_batch_norm
-from rikeras.training.optimizing import compile_for
 
 ROWS = ("invariant", "plain")
 
@@ -41,7 +45,7 @@ if __name__ == "__main__":
     arguments = parse_arguments(__doc__, ROWS, "any source of `rikeras train`")
     jobs = {row: Job(arguments, "--schedule=constant") for row in arguments.rows}
     if job := jobs.get("plain"):
-        job.model = compile_for(job.config, plain_twin(job.model), steps_per_epoch=1)
+        job.use(plain_twin(job.model), steps_per_epoch=1)
         job.on_pixels = with_scaling(job.model, job.scaling)
     seen = train_for_equal_time(jobs, seconds=300, steps_a_turn=20)
     print_row("Model", "Weights", "Images seen", "Upright", "Turned", "Quarter turns")

@@ -10,12 +10,14 @@ import numpy as np
 from rikeras.cli.flags import parse_config
 from rikeras.data.feeding.batches import training_batches
 from rikeras.data.feeding.scaling import with_scaling
+from rikeras.evaluation.angles import random_eighths
 from rikeras.models import recompute_batch_norm, start_from
-from rikeras.training.fitting import fill_bank, fit_model, one_pass
-from rikeras.training.job import load_data
-from rikeras.training.optimizing import WARMUP_SHARE
+from rikeras.tasks.classify import Classify
+from rikeras.tasks.scoring import score_at
+from rikeras.training.fitting import fit_model, one_pass
+from rikeras.training.optimizing import WARMUP_SHARE, build_optimizer
 from rikeras.training.pretraining import pretrain
-from rikeras.training.recipes import build_model, build_scaling, for_prediction
+from rikeras.training.recipes import build_model, build_scaling, load_data
 
 FLAGS = Path(__file__).resolve().parents[1] / "train" / "flags"
 SEEDS = 3
@@ -41,6 +43,11 @@ class Job:
         self.model = build_model(self.config, self.splits)
         self.on_pixels = with_scaling(self.model, self.scaling)
 
+    def use(self, model, steps_per_epoch):
+        """Trains another network as these flags would."""
+        optimizer = build_optimizer(self.config, self.config.epochs * steps_per_epoch)
+        self.model = self.splits.task.compile(model, optimizer, self.config.label_smoothing)
+
     def pretrain(self, count=None):
         """Returns the DBN that the model now starts from; it sees `count` images, or all."""
         rng = np.random.default_rng(self.config.seed)
@@ -51,19 +58,18 @@ class Job:
         start_from(dbn, self.model, self.scaling(self.splits.train.sample(1000).images))
 
     def fill_bank(self):
-        fill_bank(self.model, self.splits.train, self.scaling, self.config)
+        self.config.spec.refresh(self.model, self.splits.train, self.scaling, self.config)
 
     def fit(self, *callbacks):
         return fit_model(self.model, self.scaling, self.splits, self.config, callbacks)
 
     def finish(self):
         """After training step by step, does what `fit` ends with. Returns the model on pixels."""
-        if self.config.model == "nca":
-            self.fill_bank()
+        self.fill_bank()
         if self.config.recompute_batch_norm:
             some = self.splits.train.sample(1000)
             recompute_batch_norm(self.model, one_pass(some, self.scaling, self.config))
-        return with_scaling(for_prediction(self.model, self.config), self.scaling)
+        return with_scaling(self.config.spec.for_prediction(self.model), self.scaling)
 
 
 def train_for_equal_time(jobs, seconds, steps_a_turn):
@@ -77,7 +83,9 @@ def train_for_equal_time(jobs, seconds, steps_a_turn):
         config = job.config
         settings = config.batch_size, config.augmentation, config.seed
         batches[name] = iter(
-            training_batches(job.splits.train, job.scaling, *settings, paired=config.model == "nca")
+            training_batches(
+                job.splits.train, job.scaling, *settings, paired=config.spec.pairs_classmates
+            )
         )
     while spent[name := min(spent, key=spent.get)] < seconds:
         job = jobs[name]
@@ -93,6 +101,14 @@ def train_for_equal_time(jobs, seconds, steps_a_turn):
             if spent[name] >= seconds:
                 break
     return {name: steps[name] * job.config.batch_size for name, job in jobs.items()}
+
+
+def accuracy_at(model, part, degrees):
+    return score_at(Classify(), model, part, degrees)
+
+
+def accuracy_at_random_eighths(model, part):
+    return accuracy_at(model, part, random_eighths(len(part)))
 
 
 def mean_and_range(shares):

@@ -2,10 +2,8 @@
 
 from collections import defaultdict
 
-from common import PRETRAINING_IMAGES, SEEDS, Job, mean_and_range, parse_arguments
+from common import PRETRAINING_IMAGES, SEEDS, Job, accuracy_at, mean_and_range, parse_arguments
 from timing import print_row
-
-from rikeras.evaluation.angles import accuracy_at
 
 COMMON = ("--model=baseline", "--validation_fraction=0", "--batch_size=32", "--epochs=1")
 COMMON += ("--learning_rate=0.001", "--label_smoothing=0.2")

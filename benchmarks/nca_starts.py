@@ -3,11 +3,17 @@
 import keras
 import numpy as np
 import tensorflow as tf
-from common import PRETRAINING_IMAGES, SEEDS, Job, mean_and_range, parse_arguments
+from common import (
+    PRETRAINING_IMAGES,
+    SEEDS,
+    Job,
+    accuracy_at_random_eighths,
+    mean_and_range,
+    parse_arguments,
+)
 from timing import print_row
 
 from rikeras.data.feeding.batches import training_batches
-from rikeras.evaluation.angles import accuracy_at_random_eighths
 from rikeras.losses import nca_penalty
 
 COMMON = ("--model=nca", "--merge_6_9", "--augment_turns=eighth", "--validation_fraction=0")

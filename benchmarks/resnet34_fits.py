@@ -2,10 +2,8 @@
 
 import argparse
 
-from common import FLAGS, Job
+from common import FLAGS, Job, accuracy_at
 from timing import print_row
-
-from rikeras.evaluation.angles import accuracy_at
 
 SUBSET = ("--labels=256", "--epochs=50", "--batch_size=64", "--validation_fraction=0")
 

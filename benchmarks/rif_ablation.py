@@ -1,9 +1,14 @@
 """What each part of RIF adds, in 40 seconds of training for each row."""
 
-from common import Job, parse_arguments, train_for_equal_time
+from common import (
+    Job,
+    accuracy_at,
+    accuracy_at_random_eighths,
+    parse_arguments,
+    train_for_equal_time,
+)
 from timing import print_row
 
-from rikeras.evaluation.angles import accuracy_at, accuracy_at_random_eighths
 from rikeras.models.thesis.phases import THESIS_EPOCH
 
 NO_PHASE2, NO_OBJECTIVE = "--rif_phase2_share=0", "--rif_weight=0"

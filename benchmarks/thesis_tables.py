@@ -3,10 +3,8 @@
 import dataclasses
 
 import keras
-from common import FLAGS, Job, parse_arguments
+from common import FLAGS, Job, accuracy_at, accuracy_at_random_eighths, parse_arguments
 from timing import print_row
-
-from rikeras.evaluation.angles import accuracy_at, accuracy_at_random_eighths
 
 ROWS = ("rotated", "upright", "upright_phase2", "procedure1", "procedure2")
 

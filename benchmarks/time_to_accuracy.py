@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from against_plain_cnn import plain_twin
-from common import FLAGS, Job
+from common import FLAGS, Job, accuracy_at
 from matplotlib.figure import Figure
 from race.protocol import ESCNN_ENVIRONMENT, Remote
 from rotated_mnist import TEST, regenerate
@@ -18,8 +18,6 @@ from timing import print_row
 
 from rikeras.data.feeding.batches import training_batches
 from rikeras.data.feeding.scaling import with_scaling
-from rikeras.evaluation.angles import accuracy_at
-from rikeras.training.optimizing import compile_for
 
 TARGET, STEPS_A_TURN = 0.98, 25
 PLAIN_FLAGS = "--kernel_size=3", "--learning_rate=0.008"  # Its best of four tries on validation.
@@ -80,7 +78,7 @@ def make_runs(arguments):
     for images in PLAIN_IMAGES:
         steps = images // ours.job.config.batch_size
         job = Job(arguments, recipe, *PLAIN_FLAGS, f"--steps_per_epoch={steps}")
-        job.model = compile_for(job.config, plain_twin(job.model), steps)
+        job.use(plain_twin(job.model), steps)
         runs.append(Run("Plain CNN", KerasSide(job), images))
     escnn = Remote(arguments.escnn_python, "escnn_side.py", **ESCNN_ENVIRONMENT)
     escnn("start_example", str(arguments.data))

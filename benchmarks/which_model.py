@@ -7,11 +7,11 @@ from collections import defaultdict
 
 import keras
 import numpy as np
-from common import Job, train_for_equal_time
+from common import Job, accuracy_at, accuracy_at_random_eighths, train_for_equal_time
 from timing import print_row
 
 from rikeras import make_invariant
-from rikeras.evaluation.angles import BATCH_SIZE, accuracy_at, accuracy_at_random_eighths
+from rikeras.evaluation.angles import BATCH_SIZE
 
 TURNED = ("--augment_turns=mixed", "--augment_shift=0.05")
 CIFAR = ("--model=cifar", "--batch_norm", "--recompute_batch_norm")

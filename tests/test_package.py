@@ -2,6 +2,7 @@ import ast
 import shutil
 import zipfile
 
+from rikeras.training.specs import SPECS
 from tests.support import ROOT, run_python
 
 # Each may import only those before it.
@@ -22,8 +23,17 @@ def imports_by_module():
 def test_imports_run_one_way():
     order = ORDER.split()
     for module, (package, *names) in imports_by_module():
-        if package == "rikeras" and names != ["__version__"]:
+        if package == "rikeras" and names:  # The bare package is how a spec reaches a builder.
             assert order.index(names[0]) <= order.index(module.split("/")[0]), module
+            assert names[0] != "training" or not module.startswith("inference"), module
+
+
+def test_only_a_spec_knows_a_models_name():
+    for path in set(ROOT.glob("rikeras/**/*.py")) - set(ROOT.glob("rikeras/training/specs/*")):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Compare):
+                words = {each.value for each in ast.walk(node) if isinstance(each, ast.Constant)}
+                assert not words & set(SPECS), f"{path}:{node.lineno}"
 
 
 def test_tensorflow_and_flags_stay_in_their_places():

@@ -16,3 +16,9 @@ def on_first_use(package: str, **modules: str) -> Callable[[str], Any]:
         return getattr(importlib.import_module(f"{package}.{modules[name]}"), name)
 
     return find
+
+
+def members(package: str, *names: str) -> dict[str, Any]:
+    """A table of classes. That of "gao_ji" is `GaoJi`, in the package's gao_ji.py."""
+    modules = {name: importlib.import_module(f"{package}.{name}") for name in names}
+    return {name: getattr(each, name.title().replace("_", "")) for name, each in modules.items()}

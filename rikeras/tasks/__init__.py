@@ -1,10 +1,9 @@
-"""What is predicted. Each name in the table is a file here, whose `TASK` is a `Task`."""
+"""What is predicted. Each name in the table is a file here, with one `Task`."""
 
-from importlib import import_module
-
+from rikeras.base import members
 from rikeras.tasks.base import Task
 
-_NAMES = [
+TASKS: dict[str, type[Task]] = members(
+    __name__,
     "classify",
-]
-TASKS: dict[str, type[Task]] = {name: import_module(f"{__name__}.{name}").TASK for name in _NAMES}
+)

@@ -174,6 +174,3 @@ def _checked(labels: np.ndarray, part: str) -> np.ndarray:
     if labels.dtype.kind not in "buif" or not np.isfinite(labels).all() or (labels % 1).any():
         raise InputError(f"y_{part} must hold whole numbers or class names.")
     return labels.astype(np.int64)
-
-
-TASK = Classify

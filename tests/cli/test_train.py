@@ -9,7 +9,8 @@ import tensorflow as tf
 
 from rikeras.cli.flags import parse_config
 from rikeras.cli.main import main
-from rikeras.training.job import load_data
+from rikeras.training import TrainConfig
+from rikeras.training.recipes import load_data
 from tests.support import ROOT, run_python, small_arrays
 
 CLASSES = ("<b>dark</b>", "grey, mid", "светлый")
@@ -142,7 +143,7 @@ def test_each_shipped_flagfile_survives_flags_txt(flagfile):
 
 @pytest.mark.parametrize(("flags", "classes"), [([], 9), (["--nomerge_6_9"], 10)])
 def test_the_sample_merges_6_and_9_unless_told_not_to(flags, classes):
-    assert len(load_data(parse_config(flags))[0].class_names) == classes
+    assert len(load_data(parse_config(flags))[0].task.names) == classes
 
 
 def test_oblong_images_are_not_turned_out_of_their_frame_by_default(in_tmp_path):
@@ -150,3 +151,24 @@ def test_oblong_images_are_not_turned_out_of_their_frame_by_default(in_tmp_path)
     np.savez("oblong.npz", **{k: x[:, :5] if x.ndim > 1 else x for k, x in ARRAYS.items()})
     configs = [load_data(parse_config([f"--data={name}.npz"]))[1] for name in ("square", "oblong")]
     assert [config.augment_turns for config in configs] == ["mixed", "none"]
+
+
+def test_the_help_is_short_and_needs_neither_tensorflow_nor_keras(tmp_path, capsys):
+    process = run_python("-X", "importtime", ROOT / "train/main.py", "--help", cwd=tmp_path)
+    imported = {line.rpartition("|")[2].strip() for line in process.stderr.splitlines()}
+    assert "rikeras.base.options" in imported and not imported & {"tensorflow", "keras"}
+    short = process.stdout
+    assert len(short.splitlines()) < 40 and "example: rikeras train --data" in short
+    assert short.index("--data=") < short.index("--model=") and "gao_ji" in short
+
+    assert main(["train", "--helpfull"]) == 0
+    full = capsys.readouterr().out.replace("[no]", "")
+    assert all(f"\n  --{name}" in full for name in TrainConfig.options())
+    assert "--rif_weight" not in short and "For --model=rif." in full
+
+
+def test_flag_files_nest_and_are_utf8(in_tmp_path):
+    Path("outer").write_text("--flagfile=inner\n// mine\n--epochs=3\n--flagfile=outer", "utf-8")
+    Path("inner").write_text("--data=forêt\n--epochs=2\n", "utf-8-sig")
+    config = parse_config(["--flagfile", "outer"])
+    assert (config.data, config.epochs) == ("forêt", 3)

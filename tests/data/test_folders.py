@@ -3,10 +3,12 @@ import pytest
 from PIL import Image
 
 from rikeras.base.arguments import InputError
-from rikeras.data.feeding.splits import make_splits
+from rikeras.data.options import DataOptions
 from rikeras.data.sources.kinds import read_source
 from rikeras.data.sources.loading import Loader
-from rikeras.runs.split_record import part_checksums
+from rikeras.runs.split_record import with_checksums
+from rikeras.tasks.classify import Classify
+from rikeras.tasks.dataset import load_dataset
 from rikeras.training.findings import data_warnings
 
 GREY = np.arange(48, dtype="uint8").reshape(6, 8)
@@ -91,8 +93,8 @@ def test_each_image_keeps_its_own_path_and_label(tmp_path):
 def test_a_test_score_that_would_mislead_is_warned_of(tmp_path):
     for name, pixels in {"train/a/1": GREY, "train/b/1": GREY + 1, "test/a/2": GREY}.items():
         write(tmp_path, f"{name}.png", pixels)
-    splits = make_splits(read_source(str(tmp_path)))
-    untested, copies = data_warnings(splits, part_checksums(splits))
+    splits = load_dataset(Classify(), DataOptions(data=str(tmp_path)))
+    untested, copies = data_warnings(with_checksums(splits))
     assert "no test image: b." in untested and "copies of training files" in copies
 
 

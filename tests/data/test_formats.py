@@ -17,8 +17,7 @@ from rikeras.data.reading.images import Header, Reader
 from rikeras.data.store import StoredImages
 from rikeras.geometry.resizing import resize
 from rikeras.training import TrainConfig
-from rikeras.training.job import load_data
-from rikeras.training.recipes import build_model
+from rikeras.training.recipes import build_model, load_data
 from tests.support import noise
 
 sides = st.integers(1, 70)

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 from rikeras.base.arguments import InputError
-from rikeras.data.feeding.splits import make_splits
+from rikeras.data.options import DataOptions
 from rikeras.data.sources.kinds import read_source
+from rikeras.tasks.classify import Classify
+from rikeras.tasks.dataset import load_dataset
 from tests.support import small_arrays
 
 CLEAN = small_arrays()
@@ -12,7 +14,7 @@ X, Y = CLEAN["x_train"], CLEAN["y_train"]
 
 def load(path, arrays):
     np.savez(path / "data.npz", **arrays)
-    return make_splits(read_source(str(path / "data.npz")))
+    return load_dataset(Classify(), DataOptions(data=str(path / "data.npz")))
 
 
 def test_the_sample_has_500_of_each_digit(digits):
@@ -33,7 +35,7 @@ def test_the_sample_has_500_of_each_digit(digits):
 def test_other_spellings_of_an_npz_read_the_same(tmp_path, respell):
     clean = load(tmp_path, CLEAN)
     other = load(tmp_path, dict(respell(*item) for item in CLEAN.items()))
-    assert other.class_names == clean.class_names == ["0", "1", "2"]
+    assert other.task.names == clean.task.names == ["0", "1", "2"]
     np.testing.assert_array_equal(other.train.images, clean.train.images)
     np.testing.assert_array_equal(other.test.labels, clean.test.labels)
 

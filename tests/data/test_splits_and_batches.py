@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.utils import compute_sample_weight
 
 from rikeras.base.arguments import InputError
 from rikeras.data.feeding.augmentation import Augmentation
@@ -10,8 +9,10 @@ from rikeras.data.feeding.batches import training_batches
 from rikeras.data.feeding.scaling import learn_scaling
 from rikeras.data.feeding.splits import hold_out, make_splits
 from rikeras.data.parts import Part
+from rikeras.data.store import StoredImages
 from rikeras.geometry.turning import turn_images
-from rikeras.training.fitting import class_weights
+from rikeras.tasks.classify import Classify
+from rikeras.training.fitting import image_weights
 from tests.support import noise, rot90
 
 
@@ -38,11 +39,11 @@ def test_the_seed_decides_the_split():
 
 def test_classes_keep_their_numbers_as_names_and_nines_become_sixes():
     part = numbered([10, 9, 6, 2])
-    splits = make_splits({"train": part, "test": part}, merge_6_9=True)
-    assert splits.class_names == ["2", "6", "10"]
-    assert splits.test.labels.tolist() == [2, 1, 1, 0]
+    task = Classify(merge_6_9=True).learn({"train": part}, "digits.npz")
+    assert task.names == ["2", "6", "10"]
+    assert task.targets(part.labels, "test").tolist() == [2, 1, 1, 0]
     with pytest.raises(InputError, match="classes named 6 and 9"):
-        make_splits({"train": numbered([0, 1])}, merge_6_9=True)
+        task.learn({"train": numbered([0, 1])}, "digits.npz")
 
 
 def test_scaling_maps_the_training_range_to_0_and_1():
@@ -64,12 +65,12 @@ def test_each_pass_shows_every_image_once_in_a_seeded_order():
     assert shown[:12] != shown[12:] and shown == order(0) != order(1)
 
 
-def test_class_weights_are_scikit_learns_and_follow_their_images():
+def test_class_weights_are_equal_in_all_and_follow_their_images():
     part = numbered([0] * 9 + [1] * 2 + [2])
-    weights = class_weights(part.labels)
-    batches = training_batches(part, lambda x: x, 12, Augmentation(), 0, class_weights=weights)
+    weights = image_weights(Classify(), part)
+    batches = training_batches(part, lambda x: x, 12, Augmentation(), 0, weights=weights)
     _, labels, found = next(batches.as_numpy_iterator())
-    np.testing.assert_allclose(found, compute_sample_weight("balanced", labels), rtol=1e-6)
+    np.testing.assert_allclose(found, np.array([4 / 9, 2, 4])[labels], rtol=1e-6)
 
 
 def test_augmentation_draws_from_all_the_turns_that_testing_uses():
@@ -118,3 +119,13 @@ def test_an_image_is_changed_alike_with_no_warp_and_with_a_tiny_one():
     image, settings = noise(1, 7, 10, 2), {"turns": "any", "shift": 0.3, "stretch": 0.2}
     quick, general = (augmented(image, mirror=True, warp=warp, **settings) for warp in (0, 1e-9))
     np.testing.assert_allclose(quick, general, atol=1e-4)
+
+
+def test_a_map_on_disk_follows_its_image_into_a_batch():
+    images = noise(6, 5, 5, 1)
+    part = Part(images, StoredImages.of(2 * images, (5, 5, 1), "float32")).select(slice(1, 5))
+    turns = Augmentation("any", mirror=True, shift=0.2, warp=0.1)
+    batches = training_batches(part, lambda x: x, 4, turns, 0, move=lambda y, change: change(y))
+    moved, maps = next(batches.as_numpy_iterator())
+    np.testing.assert_allclose(maps, 2 * moved, atol=1e-5)
+    assert np.abs(moved[:, None] - images).max(axis=(2, 3, 4)).min() > 0.1

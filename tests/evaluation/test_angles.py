@@ -2,7 +2,8 @@ import keras
 import numpy as np
 
 from rikeras.data.parts import Part
-from rikeras.evaluation.angles import score_by_angle
+from rikeras.tasks.classify import Classify
+from rikeras.tasks.scoring import score
 
 
 def test_scores_of_a_model_whose_answer_is_known_at_every_angle():
@@ -14,9 +15,8 @@ def test_scores_of_a_model_whose_answer_is_known_at_every_angle():
     )
     model.set_weights([np.stack([-direction, direction], axis=1), np.zeros(2)])
     bright_top = -down * (np.hypot(down, right) <= 3)
-    scores = score_by_angle(
-        model, Part(np.tile(bright_top[..., None], (101, 1, 1, 1)), np.ones(101))
-    )
+    part = Part(np.tile(bright_top[..., None], (101, 1, 1, 1)), np.ones(101, int))
+    scores, _ = score(Classify(names="ab"), model, part)
     right_at = [float(angle) for angle, value in scores["accuracy_by_angle"].items() if value == 1]
     assert right_at == [0, 22.5, 45, 67.5, 90, 112.5, 135, 157.5]
     assert (scores["accuracy_upright"], scores["accuracy_rotated"]) == (1, 0.5)

@@ -12,9 +12,8 @@ import pytest
 
 from rikeras.data.parts import Part
 from rikeras.evaluation.angles import ANGLES
-from rikeras.evaluation.classes import score_by_class
-from rikeras.evaluation.markup import mistakes_gallery
 from rikeras.evaluation.report import render_report
+from rikeras.tasks.classify import Classify
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
@@ -47,10 +46,11 @@ def make_report(count):
     paths = np.array([f"a/<i>{row}.tif" for row in range(len(labels))])
     part = Part(rng.integers(4096, size=(len(labels), 9, 9, 5), dtype="uint16"), labels, paths)
     by_angle = {f"{angle:g}": np.mean(predicted == labels) for angle in ANGLES}
+    task = Classify(names=names)
     metrics = {
         **dict.fromkeys(("accuracy_upright", "accuracy_rotated"), by_angle["0"]),
         "accuracy_by_angle": by_angle,
-        "by_class": score_by_class(labels, predicted, names),
+        **task.details(labels, probabilities),
         "invariance": {"max_error": 0, "errors_by_angle": by_angle, "broken_at": None},
         "images": dict.fromkeys(("train", "validation", "test"), len(labels)),
         "history": [{"loss": 2.0, "val_score": 0.9}, {"loss": 1.0, "val_score": 0.8}],
@@ -58,7 +58,7 @@ def make_report(count):
         **{"image_shape": (9, 9, 5), "pixel_type": "uint16", "warnings": NAMES[:1]},
         "left_out": {NAMES[0]: "is empty"},
     }
-    page = render_report(metrics, None, NAMES[0], (), mistakes_gallery(part, probabilities, names))
+    page = render_report(task, metrics, flags=NAMES[0], **task.report(part, probabilities))
     return page, names, labels, predicted
 
 

@@ -22,8 +22,7 @@ from rikeras.data.feeding.batches import training_batches
 from rikeras.optimizers import SharedLossScale
 from rikeras.training.distribution import join_cluster
 from rikeras.training.fitting import fit_model
-from rikeras.training.job import load_data
-from rikeras.training.recipes import build_model, build_scaling
+from rikeras.training.recipes import build_model, build_scaling, load_data
 from tests.support import ROOT, free_ports, noise, small_arrays
 
 TEN_STEPS = "--data=data.npz --batch_size=12 --epochs=5 --steps_per_epoch=2 --nokeep_best"

@@ -6,8 +6,7 @@ import rikeras
 from rikeras.cli.flags import parse_config
 from rikeras.models.precision import building_in
 from rikeras.training.fitting import fit_model
-from rikeras.training.job import load_data
-from rikeras.training.recipes import build_model, build_scaling
+from rikeras.training.recipes import build_model, build_scaling, load_data
 from tests.support import noise, rot90, small_arrays
 
 BRIEFLY = "--data=data.npz --batch_size=4 --epochs=1 --validation_fraction=0"

@@ -12,9 +12,8 @@ from rikeras.cli.flags import parse_config
 from rikeras.data.feeding.scaling import learn_scaling
 from rikeras.evaluation.pictures import pretraining_pictures
 from rikeras.training import train
-from rikeras.training.job import load_data
 from rikeras.training.pretraining import pretrain
-from rikeras.training.recipes import build_model
+from rikeras.training.recipes import build_model, load_data
 from tests.support import small_arrays
 
 ARRAYS = small_arrays()

@@ -13,7 +13,7 @@ from rikeras.data.feeding.batches import training_batches
 from rikeras.data.feeding.scaling import learn_scaling
 from rikeras.data.parts import Part
 from rikeras.training import fitting, job, train
-from rikeras.training.recipes import build_model, build_scaling
+from rikeras.training.recipes import build_model, build_scaling, load_data
 from tests.support import noise, small_arrays, write_class_folders
 
 ARRAYS = small_arrays()
@@ -34,7 +34,7 @@ def test_the_mean_image_is_subtracted_after_augmentation():
 
 @pytest.mark.parametrize(("model", "shape"), [("mlp", (28, 28, 1)), ("invariant", (1,))])
 def test_an_invariant_model_gets_one_mean_for_each_channel(model, shape):
-    splits, config = job.load_data(parse_config([f"--model={model}", "--scaling=mean"]))
+    splits, config = load_data(parse_config([f"--model={model}", "--scaling=mean"]))
     assert build_scaling(config, splits).offset.shape == shape
 
 
@@ -49,7 +49,7 @@ def test_an_invariant_model_gets_one_mean_for_each_channel(model, shape):
 def test_the_flags_reach_the_optimizer(flags, rates):
     flags += " --model=small_cnn --epochs=4 --steps_per_epoch=25 --learning_rate=1"
     config = parse_config([*flags.split(), "--optimizer=momentum", "--momentum=0.5"])
-    optimizer = build_model(*job.load_data(config)[::-1]).optimizer
+    optimizer = build_model(*load_data(config)[::-1]).optimizer
     for step, rate in zip((0, 50, 100), rates, strict=True):
         optimizer.iterations.assign(step)
         assert float(optimizer.learning_rate) == pytest.approx(rate) and optimizer.momentum == 0.5
@@ -97,11 +97,10 @@ def test_chengs_model_by_flag(in_tmp_path):
 
 @pytest.mark.parametrize(("turns", "score"), [("none", 1), ("any", 0.5)])
 def test_turned_images_count_only_if_a_plain_network_trains_on_them(monkeypatch, turns, score):
-    monkeypatch.setattr(fitting, "is_correct", lambda *_: np.zeros(2, bool))
-    config = parse_config(["--model=mlp", f"--augment_turns={turns}"])
-    assert (
-        fitting.score_validation(None, Part(noise(2, 1, 1, 1), np.arange(2)), config, 1)[1] == score
-    )
+    splits, config = load_data(parse_config(["--model=mlp", f"--augment_turns={turns}"]))
+    wrong = 1 - np.eye(9)[splits.validation.labels]
+    monkeypatch.setattr(fitting, "outputs_at", lambda *_: wrong)
+    assert fitting.score_validation(None, splits, config, 1) == (0, score)
 
 
 def test_batch_norm_is_recomputed_on_augmented_images():

@@ -17,8 +17,7 @@ from rikeras.runs.checkpoint import Checkpoint
 from rikeras.runs.folder import claim_run_folder
 from rikeras.training import TrainConfig, train
 from rikeras.training.fitting import fit_model
-from rikeras.training.job import load_data
-from rikeras.training.recipes import build_model
+from rikeras.training.recipes import build_model, load_data
 from tests.support import ROOT, small_arrays, write_class_folders
 
 

@@ -11,6 +11,3 @@ class Baseline(Plain):
         from rikeras.models.thesis.baseline import baseline_trunk
 
         return baseline_trunk(shape)
-
-
-SPEC = Baseline

@@ -21,6 +21,3 @@ class Cheng(Spec):
 
     def build(self, shape: Sides, task: Task) -> Model:
         return rikeras.build_cheng_model(shape, len(task.names), **self.with_prefix("cheng_"))
-
-
-SPEC = Cheng

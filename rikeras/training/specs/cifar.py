@@ -9,6 +9,3 @@ class Cifar(Small):
         from rikeras.models.handout.small import cifar_trunk
 
         return cifar_trunk(shape, self.batch_norm)
-
-
-SPEC = Cifar

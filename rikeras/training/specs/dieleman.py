@@ -11,6 +11,3 @@ class Dieleman(Turning):
         from rikeras.models.thesis.related import dieleman_trunk
 
         return dieleman_trunk(shape, self.rotations or 4)
-
-
-SPEC = Dieleman

@@ -9,6 +9,3 @@ class GaoJi(Turning, WithBatchNorm):
         from rikeras.models.thesis.related import gao_ji_trunk
 
         return gao_ji_trunk(shape, self.rotations or 8)
-
-
-SPEC = GaoJi

@@ -22,6 +22,3 @@ class InvariantNetwork(Mirroring):
 
 class Invariant(InvariantNetwork, WithBatchNorm):
     pass
-
-
-SPEC = Invariant

@@ -9,6 +9,3 @@ class Mlp(Small):
         from rikeras.models.handout.small import mlp_trunk
 
         return mlp_trunk(shape, self.batch_norm)
-
-
-SPEC = Mlp

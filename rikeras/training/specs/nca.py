@@ -79,6 +79,3 @@ class Nca(InvariantNetwork):
         from rikeras.evaluation.pictures import embedding_picture
 
         return [embedding_picture(model, test, task.names), *super().pictures(model, test, task)]
-
-
-SPEC = Nca

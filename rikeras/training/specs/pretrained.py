@@ -34,6 +34,3 @@ class Pretrained(Mirroring, WithBatchNorm):
 
     def for_prediction(self, model: Model) -> Model:
         return rikeras.make_invariant(model, self.rotations or 4, self.reflections)
-
-
-SPEC = Pretrained

@@ -4,13 +4,10 @@ from rikeras.base.arguments import Model, Sides
 from rikeras.training.specs.plain import Handout
 
 
-class ResNet34(Handout):
+class Resnet34(Handout):
     images_seen = 50_000
 
     def trunk(self, shape: Sides) -> Model:
         from rikeras.models.backbones.resnet import resnet34_trunk
 
         return resnet34_trunk(shape)
-
-
-SPEC = ResNet34

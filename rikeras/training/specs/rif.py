@@ -42,6 +42,3 @@ class Rif(Spec):
         from rikeras.evaluation.pictures import first_layer_pictures
 
         return first_layer_pictures(model, test, self.rif_method, self.rif_rotations)
-
-
-SPEC = Rif

@@ -9,6 +9,3 @@ class SmallCnn(Small):
         from rikeras.models.handout.small import small_cnn_trunk
 
         return small_cnn_trunk(shape, False, self.batch_norm)
-
-
-SPEC = SmallCnn

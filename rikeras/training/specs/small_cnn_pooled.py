@@ -9,6 +9,3 @@ class SmallCnnPooled(Small):
         from rikeras.models.handout.small import small_cnn_trunk
 
         return small_cnn_trunk(shape, True, self.batch_norm)
-
-
-SPEC = SmallCnnPooled
