@@ -14,7 +14,7 @@ from timing import print_row
 from rikeras import ResidualBlock
 from rikeras.data.feeding.scaling import with_scaling
 from rikeras.evaluation.invariance import check_invariance
-from rikeras.layers.residual import quick_batch_norm
+from rikeras.layers.residual import stock_batch_norm
 
 ROWS = ("invariant", "plain")
 
@@ -29,15 +29,15 @@ def plain_twin(model):
     widths, size = [each.orientations * each.filters for each in convs], convs[0].kernel_size
     images = keras.Input(model.input_shape[1:], name="images")
     x = layers.AveragePooling2D(2)(layers.ReLU()(conv(images, widths[0], 5)))
-    x = quick_batch_norm()(x)
+    x = stock_batch_norm()(x)
     for stage, width in enumerate(widths):
         if stage:
             x = layers.AveragePooling2D(2, padding="same")(x)
-        y = layers.ReLU()(quick_batch_norm()(conv(x, width, size)))
-        y = quick_batch_norm()(conv(y, width, size))
+        y = layers.ReLU()(stock_batch_norm()(conv(x, width, size)))
+        y = stock_batch_norm()(conv(y, width, size))
         x = layers.ReLU()(y + (x if x.shape[-1] == width else conv(x, width, 1)))
     x = conv(layers.GlobalAveragePooling2D(keepdims=True)(x), 4 * widths[-1], 1)
-    x = layers.Dropout(0.1)(layers.Flatten()(layers.ReLU()(quick_batch_norm()(x))))
+    x = layers.Dropout(0.1)(layers.Flatten()(layers.ReLU()(stock_batch_norm()(x))))
     return keras.Model(images, layers.Dense(model.output_shape[-1], activation="softmax")(x))
 
 
