@@ -1,0 +1,70 @@
+site_name: rikeras
+site_dir: build/site
+use_directory_urls: false  # The site then opens from disk, with no server.
+theme:
+  name: readthedocs
+  highlightjs: false  # It would be fetched from another site.
+  navigation_depth: 3
+extra_css: [site.css, highlight.css]
+hooks: [docs/site_hooks.py]
+exclude_docs: |
+  *.py
+  __pycache__/
+not_in_nav: /repository/
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_if_no_docstring: true
+            show_source: false
+            show_bases: false
+            show_labels: false
+            separate_signature: true
+            merge_init_into_class: true
+            line_length: 80
+            docstring_section_style: list
+            docstring_options:  # One entry may cover several arguments, or those in **kwargs.
+              warn_unknown_params: false
+              warn_missing_types: false
+            members: false  # Most methods are Keras's own, so api.md names those worth showing.
+
+nav:
+  - Home: index.md
+  - Using rikeras:
+      - Your images: data.md
+      - Command line: command-line.md
+      - Serving: serving.md
+      - Hardware: hardware.md
+      - Performance: performance.md
+  - Models:
+      - Which model should I use?: which-model.md
+      - The invariant model: invariant.md
+      - Pretrained models: pretrained.md
+      - The thesis: thesis.md
+      - Embeddings: nca.md
+      - Pretraining: pretraining.md
+      - Plain networks: handout.md
+  - Python:
+      - Guide: guide.md
+      - Pitfalls: pitfalls.md
+      - Layers: layers.md
+      - API reference: api.md
+  - Contributing:
+      - Architecture: architecture.md
+      - Running the benchmarks: benchmarks.md
