@@ -6,19 +6,17 @@ import keras
 import numpy as np
 
 from rikeras.base.arguments import InputError, whole_number
-from rikeras.evaluation.angles import predictions
+from rikeras.evaluation.angles import BATCH_SIZE
 from rikeras.layers import NearestNeighbours
 from rikeras.models.common import without_layer
-from rikeras.models.thesis.nca_data import as_array
 
 
 def embed(model: keras.Model, images: Any) -> np.ndarray:
     """(images, features), from a model that ends in `NearestNeighbours`, for images as it takes."""
     if not isinstance(model.layers[-1], NearestNeighbours):
         raise InputError(f"{model.name} has no embedding: it does not end in NearestNeighbours.")
-    encoder = without_layer(model, model.layers[-1])
-    images = as_array(images) if isinstance(images, list | tuple | dict) else images
-    return predictions(encoder.predict_on_batch, images)
+    # Not `predict_on_batch`, which gives one copy for each replica of a strategy.
+    return without_layer(model, model.layers[-1]).predict(images, BATCH_SIZE, verbose=0)
 
 
 def most_similar(

@@ -69,7 +69,7 @@ def start_of_stream(batches: Any, steps: int | None, size: int) -> Iterator[tupl
 def labelled_arrays(images: Any, labels: Any) -> tuple[np.ndarray, np.ndarray]:
     if labels is None:
         raise InputError("An NCA model needs labels with its images.")
-    images, labels = as_array(images), as_array(labels)
+    images, labels = _as_array(images), _as_array(labels)
     if labels.size != len(images):
         raise InputError(
             f"Each of the {len(images)} images needs one label, as a number and not one-hot, but "
@@ -94,7 +94,7 @@ def _balanced_sample(batches: list[Any], size: int, rng: np.random.Generator) ->
     return images[rows], labels[rows]
 
 
-def as_array(data: Any) -> np.ndarray:
+def _as_array(data: Any) -> np.ndarray:
     """Takes a model's one input bare, or in a list or a dict, as Keras does."""
     leaves = keras.tree.flatten(data)
     return np.asarray(leaves[0] if len(leaves) == 1 and np.ndim(leaves[0]) else data)
