@@ -8,7 +8,7 @@ from keras import ops
 
 from rikeras.base.arguments import Tensor
 from rikeras.layers.exporting import Export, export_of
-from rikeras.layers.oriented import fold, unfold, unfold_like
+from rikeras.layers.oriented import fold, unfold
 
 
 # It has the stock layer's name, because a weights file knows a layer by that.
@@ -51,7 +51,8 @@ class BatchNormalization(keras.layers.BatchNormalization):
             scale = scale * ops.cast(self.gamma, dtype)
         offset = (ops.cast(self.beta, dtype) if self.center else 0) - scale * mean
         cells = ops.add(cells * repeated(scale), repeated(offset))
-        return unfold_like(ops.cast(cells, self.compute_dtype), inputs)
+        shape = ops.shape(inputs) if None in tuple(inputs.shape[1:]) else (-1, *inputs.shape[1:])
+        return ops.reshape(ops.cast(cells, self.compute_dtype), shape)
 
 
 def scale_and_offset(norm: keras.Layer) -> tuple[np.ndarray, np.ndarray]:

@@ -52,9 +52,3 @@ def unfold(maps: Tensor, *last_axes: int) -> Tensor:
     # With a constant shape, a graph drops a reshape that the next one undoes.
     leading = ops.shape(maps)[:3] if None in sides else (-1, *sides)
     return ops.reshape(maps, (*leading, *last_axes))
-
-
-def unfold_like(values: Tensor, maps: Tensor) -> Tensor:
-    """Gives the values the shape of `maps`."""
-    shape = tuple(maps.shape[1:])
-    return ops.reshape(values, ops.shape(maps) if None in shape else (-1, *shape))

@@ -1,6 +1,7 @@
 """A residual block (He et al., 2016) on oriented maps."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import keras
@@ -17,15 +18,10 @@ from rikeras.layers.oriented import fold, require_rank, unfold
 BATCH_NORM_MOMENTUM = 0.8
 FADE_CELLS = 2.0
 
-
-def stock_batch_norm(**kwargs: Any) -> keras.Layer:
-    """Keras's own layer, for ordinary maps in models that load without rikeras."""
-    return keras.layers.BatchNormalization(momentum=BATCH_NORM_MOMENTUM, **kwargs)
-
-
-def oriented_batch_norm(**kwargs: Any) -> keras.Layer:
-    """Its statistics are shared across orientations, as symmetry needs."""
-    return BatchNormalization(momentum=BATCH_NORM_MOMENTUM, **kwargs)
+# Keras's own layer, for ordinary maps in models that load without rikeras.
+stock_batch_norm = partial(keras.layers.BatchNormalization, momentum=BATCH_NORM_MOMENTUM)
+# Its statistics are shared across orientations, as symmetry needs.
+oriented_batch_norm = partial(BatchNormalization, momentum=BATCH_NORM_MOMENTUM)
 
 
 @keras.saving.register_keras_serializable(package="rikeras")

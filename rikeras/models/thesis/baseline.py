@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import keras
 from keras import layers
 
-from rikeras.base.arguments import Tensor
-from rikeras.models.common import class_probabilities, classifier, image_input
+from rikeras.models.common import classifier, image_input
 
 CONV_FILTERS, CONV_SIZE = (32, 64), 5
 
@@ -22,11 +21,6 @@ def baseline_trunk(input_shape: Sequence[int]) -> keras.Model:
     for name, units in {"fc2": 1024, "nca1": 700, "nca2": 300, "nca3": 70}.items():
         x = layers.Dense(units, name=name, **relu)(x)
     return keras.Model(images, x, name="baseline")
-
-
-def baseline_graph(input_shape: Sequence[int], num_classes: int) -> tuple[Tensor, Tensor]:
-    trunk = baseline_trunk(input_shape)
-    return trunk.input, class_probabilities(num_classes)(trunk.output)
 
 
 def build_baseline_model(

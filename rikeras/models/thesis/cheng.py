@@ -12,7 +12,7 @@ from rikeras.geometry.angles import orientation_angles
 from rikeras.geometry.turning import turn_images
 from rikeras.layers import RILayer
 from rikeras.models.common import class_probabilities, compile_classifier
-from rikeras.models.thesis.baseline import baseline_graph
+from rikeras.models.thesis.baseline import build_baseline_model
 from rikeras.models.thesis.own_step import OwnStepModel
 
 UNITS, ROTATIONS, WEIGHT, DECAY = 128, 8, 1e-3, 5e-4
@@ -79,7 +79,7 @@ def build_cheng_model(
         decay: Its λ2: half of this times the squares of the last two kernels joins the loss.
     """
     penalty = {"kernel_regularizer": keras.regularizers.L2(number("decay", decay) / 2)}
-    baseline = keras.Model(*baseline_graph(input_shape, num_classes))
+    baseline = build_baseline_model(input_shape, num_classes)
     x = RILayer(UNITS, weight, name="ri", **penalty)(baseline.layers[-1].input)
     probabilities = class_probabilities(num_classes, **penalty)(x)
     return compile_classifier(ChengModel(baseline.input, probabilities, rotations, name="cheng"))

@@ -182,10 +182,9 @@ def build_dbn_model(
 
     `visible` describes the lowest RBM's units. Other `options` go to every RBM.
     """
-    sizes = np.atleast_1d(units).tolist()
     rbms = [
         RBMLayer(size, visible="binary" if depth else visible, name=f"rbm{depth + 1}", **options)
-        for depth, size in enumerate(sizes)
+        for depth, size in enumerate(np.atleast_1d(units).tolist())
     ]
     shape = [whole_number("Each size in input_shape", size) for size in np.atleast_1d(input_shape)]
     return _compiled([keras.Input(shape), keras.layers.Flatten(), *rbms], "dbn")

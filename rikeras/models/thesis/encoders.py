@@ -1,6 +1,6 @@
 """The networks that NCA trains, and the builder that puts nearest neighbours on top of one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -14,7 +14,11 @@ from rikeras.models.thesis.dbn import DBN, build_dbn_model
 from rikeras.models.thesis.nca import NCAModel, NCASettings
 from rikeras.models.thesis.unrolling import unroll
 
-NETWORKS = ("baseline", "invariant", "dbn")
+NETWORKS: dict[str, Callable[[Sequence[int], int], keras.Model]] = {
+    "baseline": build_baseline_model,
+    "invariant": build_invariant_model,
+    "dbn": lambda input_shape, _: unroll(build_dbn_model(input_shape), trained=False),
+}
 ACTIVATIONS = ("linear", "relu")
 EMBEDDING_SIZE = 70  # The thesis's NCA3.
 
@@ -37,9 +41,10 @@ def build_nca_model(
         activation: The embedding's. The thesis has "relu".
         **settings: The fields of `NCASettings`.
     """
-    options, is_baseline = NCASettings(**settings), network == "baseline"
+    options, is_baseline = NCASettings(**settings), False
     if not isinstance(network, keras.Model):
-        network = _named(one_of("network", network, NETWORKS), input_shape, num_classes)
+        build = NETWORKS[one_of("network", network, NETWORKS)]
+        network, is_baseline = build(input_shape, num_classes), build is build_baseline_model
     if options.bank_size < whole_number("num_classes", num_classes, minimum=2):
         raise InputError(f"A bank_size of {options.bank_size} cannot hold {num_classes} classes.")
     images, features = _graph(network, is_baseline)
@@ -55,13 +60,6 @@ def build_nca_model(
     )(features)
     vote = NearestNeighbours(num_classes, options.bank_size, options.neighbours, name="neighbours")
     return compile_classifier(NCAModel(images, vote(embeddings), options, is_baseline, name="nca"))
-
-
-def _named(name: str, input_shape: Sequence[int], num_classes: int) -> keras.Model:
-    if name == "dbn":
-        return unroll(build_dbn_model(input_shape), trained=False)
-    build = build_baseline_model if name == "baseline" else build_invariant_model
-    return build(input_shape, num_classes)
 
 
 def _graph(network: keras.Model, is_baseline: bool) -> tuple[Any, Any]:

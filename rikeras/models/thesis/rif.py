@@ -12,8 +12,8 @@ from rikeras.base import keras_private, replicas
 from rikeras.base.arguments import Tensor, number, one_of, whole_number
 from rikeras.geometry.turning import turn_images
 from rikeras.losses import rif_penalty
-from rikeras.models.common import compile_classifier
-from rikeras.models.thesis.baseline import baseline_graph
+from rikeras.models.common import class_probabilities, compile_classifier
+from rikeras.models.thesis.baseline import baseline_trunk
 from rikeras.models.thesis.own_step import OwnStepModel
 from rikeras.models.thesis.phases import PhaseClock
 from rikeras.models.thesis.turned_path import TurnedPath
@@ -74,9 +74,8 @@ class RIFModel(OwnStepModel):
         self._turned = TurnedPath(self, settings.method, settings.rotations, aligned)
         self._clock = PhaseClock(settings.phase2_share)
         self._seed = keras.random.SeedGenerator()
-        self._phase1_loss = keras.metrics.Mean(name="phase1_loss")
-        self._phase2_loss = keras.metrics.Mean(name="phase2_loss")
-        self._rif_loss = keras.metrics.Mean(name="rif_loss")
+        means = (keras.metrics.Mean(name=name) for name in self.training_metrics)
+        self._phase1_loss, self._phase2_loss, self._rif_loss = means
         # Built now, or loading would not restore its state.
         self.phase2_optimizer = keras.optimizers.Adam(float(settings.phase2_learning_rate))
         head = [w for layer in self._layer_range("nca1") for w in layer.weights]
@@ -156,10 +155,6 @@ class RIFModel(OwnStepModel):
         self._phase2_loss.update_state(loss * replicas.count(), sample_weight=count)
         keras_private.build_metrics(self, labels, probabilities)  # Phase 1 may never run.
 
-    def turned_maps(self, images: Tensor, orientation: Any) -> Tensor:
-        """The last convolution's map with every filter turned; if aligned, turned back."""
-        return self._turned.at(images, orientation)
-
     def _layer_range(self, first: str, last: str = "probabilities") -> list[keras.Layer]:
         names = [layer.name for layer in self.layers]
         return self.layers[names.index(first) : names.index(last) + 1]
@@ -177,5 +172,6 @@ def build_rif_model(
 
     Keyword arguments are the fields of `RIFSettings`.
     """
-    graph = baseline_graph(input_shape, num_classes)
+    trunk = baseline_trunk(input_shape)
+    graph = trunk.input, class_probabilities(num_classes)(trunk.output)
     return compile_classifier(RIFModel(*graph, RIFSettings(**settings), name="rif"))

@@ -42,12 +42,12 @@ class TurnedPath:
                 itertools.pairwise(edges), self._kernels(orientations), strict=True
             )
         ]
-        part_of_row = (first + ops.arange(count, dtype="int32")) // size
-        return self._turn_back(ops.concatenate(parts), ops.take(orientations, part_of_row))
-
-    def at(self, images: Tensor, orientation: Any) -> Tensor:
-        (kernels,) = self._kernels(ops.reshape(ops.convert_to_tensor(orientation), (1,)))
-        return self._turn_back(self._convolve(images, kernels), orientation)
+        maps = ops.concatenate(parts)
+        if not self._aligned:
+            return maps
+        turns = ops.take(orientations, (first + ops.arange(count, dtype="int32")) // size)
+        # Before the last pooling, where the finer grid loses less to interpolation.
+        return turn_images(maps, ops.cast(turns, "float32") * (-360 / self._rotations))
 
     def _kernels(self, orientations: Tensor) -> Iterator[tuple[Tensor, ...]]:
         """For each orientation, the two layers' kernels."""
@@ -66,9 +66,3 @@ class TurnedPath:
 
         pooled = self._model.get_layer("pool1")(convolve("conv1", images, kernels[0]))
         return convolve("conv2", pooled, kernels[1])
-
-    def _turn_back(self, maps: Tensor, orientations: Any) -> Tensor:
-        if not self._aligned:
-            return maps
-        # Before the last pooling, where the finer grid loses less to interpolation.
-        return turn_images(maps, ops.cast(orientations, "float32") * (-360 / self._rotations))
