@@ -20,7 +20,7 @@ test-all: setup
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
 
 docs: setup
-	$(BIN)/mkdocs build --strict --quiet
+	$(BIN)/mkdocs build --strict
 
 lint: setup
 	$(BIN)/ruff check .

@@ -4,7 +4,6 @@ The README becomes the home page, and any other file or folder outside docs/ tha
 becomes a page that shows its text.
 """
 
-import logging
 import os
 import re
 from pathlib import Path
@@ -16,12 +15,6 @@ from pygments.formatters import HtmlFormatter
 DOCS = Path(__file__).resolve().parent
 ROOT, README = DOCS.parent, DOCS.parent / "README.md"
 FENCE_OR_LINK = re.compile(r"```.*?```|(?<=\]\()(?!\w+:)(?P<path>[^)#\s]+)", re.DOTALL)
-
-
-def on_startup(**_):
-    """`--quiet` drops warnings before `--strict` can count them, so they are let through."""
-    logger = logging.getLogger("mkdocs")
-    logger.setLevel(min(logger.level, logging.WARNING))
 
 
 def on_files(files, config):

@@ -1,6 +1,6 @@
 """Image models for Keras that give the same answer however the picture is turned."""
 
-from rikeras import layers, losses, models, optimizers, schedules
+from rikeras import data, layers, losses, models, optimizers, schedules  # noqa: F401
 from rikeras.base import __version__, moved, replicas  # noqa: F401
 from rikeras.evaluation.embeddings import embed, most_similar
 from rikeras.evaluation.invariance import check_invariance
@@ -23,3 +23,4 @@ __all__ = [
 ]
 __all__ += layers.__all__
 __all__ += models.__all__
+moved.restore_attributes()

@@ -16,7 +16,7 @@ import pytest
 import rikeras
 from rikeras.cli.flags import parse_config
 from rikeras.cli.main import COMMANDS
-from tests.support import ROOT
+from tests.support import ROOT, run_python
 
 
 def released(section):
@@ -98,6 +98,13 @@ def test_options_that_are_passed_on_keep_their_names_and_defaults():
         options = {key: each.default for key, each in signature(lines[name]).parameters.items()}
         for built in (build(), build(**options)):
             assert {key: getattr(built, key) for key in options} == options
+
+
+def test_a_bare_import_reaches_the_modules_that_it_did(tmp_path):
+    names = "data.read_image arguments.InputError models.nca.NCASettings replicas.synchronize"
+    program = "import rikeras; " + "; ".join(f"rikeras.{name}" for name in names.split())
+    process = run_python("-c", program, cwd=tmp_path)
+    assert process.returncode == 0, process.stderr
 
 
 def test_saved_models_find_their_classes():

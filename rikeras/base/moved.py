@@ -13,6 +13,7 @@ MOVED = {
     "rikeras.models.nca": "rikeras.models.thesis.nca",
     "rikeras.models.rif": "rikeras.models.thesis.rif",
     "rikeras.replicas": "rikeras.base.replicas",
+    "rikeras.turning": "rikeras.geometry.turning",
 }
 
 
@@ -27,6 +28,13 @@ class MovedModules:
 
     def exec_module(self, module: Any) -> None:
         sys.modules[module.__name__] = importlib.import_module(MOVED[module.__name__])
+
+
+def restore_attributes() -> None:
+    """`import rikeras` alone gave `rikeras.arguments` and the like."""
+    for old, new in MOVED.items():
+        if new in sys.modules:
+            importlib.import_module(old)
 
 
 sys.meta_path.append(MovedModules())

@@ -36,7 +36,7 @@ class SourceOptions(Options):
     path_column: str | None = option(None, "The heading of a CSV's paths.", one_line)
     label_column: str | None = option(None, "The heading of a CSV's labels.", one_line, common=True)
     group_column: str | None = option(
-        None, "A CSV's patients or scenes, which no split divides.", one_line, common=True
+        None, "A CSV's patients or scenes, which no split divides; or none.", one_line, common=True
     )
     validation_fraction: float = option(0.1, "Share of training images held out.", fraction)
     test_fraction: float = option(0.2, "Share held out if the source has no test part.", fraction)

@@ -18,6 +18,8 @@ class OfRun(Options):
 
 
 class ExportConfig(OfRun):
+    """The flags of `rikeras export`."""
+
     export_dir: str = option("saved_models", "Gets the next numbered SavedModel.", one_line)
     tflite: bool = option(False, "Put model.tflite beside it.")
     onnx: bool = option(False, "Put model.onnx beside it.")
@@ -31,10 +33,14 @@ class RunConfig(OfRun):
 
 
 class PredictConfig(RunConfig):
+    """The flags of `rikeras predict`."""
+
     output: str | None = option(None, "A new CSV file for a spreadsheet to open.", one_line)
 
 
 class EvaluateConfig(RunConfig):
+    """The flags of `rikeras evaluate`."""
+
     data: str | None = option(None, "Labelled images, as for training.", one_line)
     tfds_dir: str | None = option(None, "Where TensorFlow Datasets keeps its files.", one_line)
     path_column: str | None = option(None, "The heading of a CSV's paths.", one_line)

@@ -22,6 +22,8 @@ def _only_with(flag: str, *values: str) -> Any:
 
 
 _share, _of_rbms = partial(number, high=1), _only_with("pretrain", "cdbn", "dbn")
+_of_step, _of_inverse = _only_with("schedule", "step"), _only_with("schedule", "inverse")
+_of_decays = _only_with("schedule", "step", "inverse")
 
 
 class Training(Options):
@@ -53,9 +55,9 @@ class Optimizing(Options):
     weight_decay: float | None = option(None, "Decoupled, as in AdamW.", number)
     label_smoothing: float | None = option(None, "Share of a label spread evenly.", fraction)
     momentum: float = _only_with("optimizer", "momentum")(0.9, "Share of velocity kept.", _share)
-    decay_gamma: float | None = _only_with("schedule", "step", "inverse")(None, "Gamma.", _share)
-    decay_steps: int | None = _only_with("schedule", "step")(None, "Between drops.", whole_number)
-    decay_power: float = _only_with("schedule", "inverse")(0.75, "The power.", number)
+    decay_gamma: float | None = _of_decays(None, "The schedule's gamma.", _share)
+    decay_steps: int | None = _of_step(None, "Steps between drops of the rate.", whole_number)
+    decay_power: float = _of_inverse(0.75, "The inverse schedule's power.", number)
 
 
 class Augmenting(Options):

@@ -52,7 +52,7 @@ class Nca(InvariantNetwork):
 
     def check_data(self, train: Part) -> None:
         if np.bincount(train.labels).max() < 2:
-            raise InputError("NCA learns from same-class pairs, but no class has two images.")
+            raise InputError("NCA needs same-class pairs, but no class has two training images.")
 
     def build(self, shape: Sides, task: Task) -> Model:
         options = self.with_prefix("nca_")
