@@ -1,5 +1,6 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 .PHONY: setup quickstart test test-all lint docs
 
@@ -14,10 +15,10 @@ quickstart: setup
 	$(BIN)/python train/main.py --flagfile=train/flags/quickstart.flags
 
 test: setup
-	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile -m "not sweep"
+	$(PYTEST) -m "not sweep"
 
 test-all: setup
-	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
+	$(PYTEST)
 
 docs: setup
 	$(BIN)/mkdocs build --strict

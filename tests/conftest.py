@@ -2,6 +2,9 @@ import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # As the command has it.
+if "PYTEST_XDIST_WORKER" in os.environ:  # Each worker has one core, and more threads only spin.
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import hypothesis
 import keras
@@ -20,6 +23,11 @@ hypothesis.settings.register_profile(
     "quick", max_examples=20, deadline=None, derandomize=True, database=None
 )
 hypothesis.settings.load_profile("quick")
+
+
+def pytest_collection_modifyitems(items):
+    """The folders with the longest files go first, so that the workers end together."""
+    items.sort(key=lambda item: item.path.parent.name not in ("cli", "models", "training"))
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,6 @@
 """Runs a model on images, as they are or turned."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -35,7 +36,12 @@ def predictions(run: Callable[[Any], Any], images: Any) -> np.ndarray:
         batches = (keras.utils.unpack_x_y_sample_weight(batch)[0] for batch in images)
     else:
         batches = (images[at : at + BATCH_SIZE] for at in range(0, len(images), BATCH_SIZE))
-    return np.concatenate([*map(run, batches)])
+    return np.concatenate([_never_alone(run, batch) for batch in batches])
+
+
+def _never_alone(run: Callable[[Any], Any], batch: Any) -> Any:
+    """On some processors, oneDNN convolves one image hundreds of times as slowly as two."""
+    return run(np.repeat(batch, 2, axis=0))[:1] if len(batch) == 1 else run(batch)
 
 
 def outputs_at(model: keras.Model, images: Any, degrees: Any, fill: str = "nearest") -> np.ndarray:
@@ -43,7 +49,7 @@ def outputs_at(model: keras.Model, images: Any, degrees: Any, fill: str = "neare
     angles = iter(degrees) if np.ndim(degrees) else None
 
     def run(batch: np.ndarray) -> np.ndarray:
-        own = np.fromiter(angles, float, len(batch)) if angles else degrees
+        own = np.resize([*itertools.islice(angles, len(batch))], len(batch)) if angles else degrees
         return model.predict_on_batch(turn_for(model, batch, own, fill))
 
     return predictions(run, images)

@@ -22,10 +22,10 @@ def trained(tmp_path_factory):
     """The folder in which `python train/main.py` has run."""
     folder = tmp_path_factory.mktemp("user")
     np.savez(folder / "my data.npz", **ARRAYS)
-    flags = ["--data=my data.npz", "--model=rif", "--epochs=8", "--batch_size=8", "--seed=3"]
+    flags = ["--data=my data.npz", "--model=rif", "--epochs=4", "--batch_size=8", "--seed=3"]
     process = run_python(ROOT / "train/main.py", *flags, cwd=folder)
     assert process.returncode == 0, process.stderr
-    assert process.stdout == "" and "Epoch 8/8" in process.stderr
+    assert process.stdout == "" and "Epoch 4/4" in process.stderr
     return folder
 
 

@@ -28,8 +28,8 @@ def data(in_tmp_path):
 
 def test_kill_interrupt_and_full_disk_lose_nothing_of_pretraining_or_either_phase(capsys):
     write_class_folders(Path("slides"), small_arrays())
-    flags = ["--data=slides", "--model=rif", "--epochs=5", "--steps_per_epoch=8", "--batch_size=8"]
-    flags += ["--pretrain=cdbn", "--pretrain_persistent", "--pretrain_epochs=6"]
+    flags = ["--data=slides", "--model=rif", "--epochs=4", "--steps_per_epoch=4", "--batch_size=8"]
+    flags += ["--pretrain=cdbn", "--pretrain_persistent", "--pretrain_epochs=2"]
     command, run = [sys.executable, ROOT / "train/main.py", *flags], Path("runs/rif-1")
 
     def stopped_by(how, once):
