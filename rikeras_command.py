@@ -5,8 +5,8 @@ it, and its start-up notices, which would bury a one-line error, can be turned o
 """
 
 import importlib.util
-import logging
 import os
+import signal
 import sys
 import warnings
 from typing import Any
@@ -17,25 +17,39 @@ def _start(package: Any) -> None:
     standard_error = os.dup(2)
     with open(os.devnull, "w") as nowhere:
         os.dup2(nowhere.fileno(), 2)
+    usual = _leave_on_ctrl_c(standard_error)
     try:
         package.__spec__.loader.exec_module(package)
     finally:
         os.dup2(standard_error, 2)
+        signal.signal(signal.SIGINT, usual)
         os.close(standard_error)
 
 
+def _leave_on_ctrl_c(standard_error: int) -> Any:
+    """A library that is being imported would swallow Ctrl-C, or report it as a failed import."""
+
+    def leave(*_: Any) -> None:
+        os.write(standard_error, b"rikeras: interrupted.\n")
+        os._exit(130)
+
+    is_ignored = signal.getsignal(signal.SIGINT) == signal.SIG_IGN
+    return signal.signal(signal.SIGINT, signal.SIG_IGN if is_ignored else leave)
+
+
 def main(*command: str) -> int:
+    usual = _leave_on_ctrl_c(2)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ["KERAS_BACKEND"] = "tensorflow"  # Batches and export are TensorFlow's.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Left off on some CPUs that it speeds up.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Or it takes the whole card.
     # The CSV is UTF-8 whatever the console is, and a file's name keeps its bytes.
     sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
-    # A file that matters is named with its reason; the decoders' own remarks add only noise.
-    warnings.filterwarnings("ignore", module="PIL")
-    for name in ("tifffile", "imagecodecs", "PIL"):
-        logging.getLogger(name).setLevel(logging.CRITICAL)
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # --max_pixels is the limit.
     spec: Any = importlib.util.find_spec("rikeras")
     package = sys.modules.setdefault("rikeras", importlib.util.module_from_spec(spec))
     from rikeras.cli.main import main as run
 
+    signal.signal(signal.SIGINT, usual)
     return run([*command, *sys.argv[1:]], start=lambda: _start(package))

@@ -1,5 +1,7 @@
 """Independent references, and helpers that several tests share."""
 
+import contextlib
+import io
 import os
 import socket
 import subprocess
@@ -8,6 +10,8 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+
+from rikeras.cli.main import main
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -49,6 +53,13 @@ def run_python(*arguments, cwd, **environment):
         capture_output=True,
         text=True,
     )
+
+
+def run_rikeras(*arguments):
+    """The exit status, standard output and standard error."""
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        return main(arguments), out.getvalue(), err.getvalue()
 
 
 def small_arrays(size=8, train=48, test=12, classes=(0, 1, 2)):

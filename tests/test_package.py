@@ -8,7 +8,8 @@ from tests.support import ROOT, run_python
 # Each may import only those before it.
 ORDER = """base geometry losses optimizers schedules layers models data evaluation tasks runs
            serving training inference cli"""
-USE_TENSORFLOW = ("base/replicas", "models/thesis", "data", "tasks", "serving", "training")
+USE_TENSORFLOW = ("base/replicas", "models/thesis", "data", "evaluation/tf32")
+USE_TENSORFLOW += ("tasks", "runs/devices", "serving", "training")
 
 
 def imports_by_module():

@@ -18,6 +18,9 @@ from rikeras.cli.flags import parse_config
 from rikeras.cli.main import COMMANDS
 from tests.support import ROOT, run_python
 
+# Better defaults, which rikeras now works out. The old values can still be given.
+WORKED_OUT = ("keep_best",)
+
 
 def released(section):
     text = (ROOT / "tests/fixtures/format1/names.txt").read_text("utf-8")
@@ -29,13 +32,15 @@ def signature(arguments):
     return inspect.signature(eval(f"lambda {arguments}: None"))
 
 
-def breaks(old, new):
+def breaks(old, new, worked_out=()):
     """The ways in which a call written for the old signature could go wrong with the new."""
     old, new = old.parameters, new.parameters
     found = [f"{name} is gone" for name in old if name not in new]
     for name, now in new.items():
         if name in old:
-            if (now.kind, repr(now.default)) != (old[name].kind, repr(old[name].default)):
+            is_worked_out = now.default is None and name in worked_out
+            default = old[name].default if is_worked_out else now.default
+            if (now.kind, repr(default)) != (old[name].kind, repr(old[name].default)):
                 found.append(f"{old[name]} ({old[name].kind}) became {now} ({now.kind})")
         elif now.default is now.empty and now.kind not in (now.VAR_POSITIONAL, now.VAR_KEYWORD):
             found.append(f"{name} is new and has no default")
@@ -74,7 +79,7 @@ def test_names_are_still_exported(line):
 def test_arguments_keep_their_names_order_and_defaults(line):
     name, called, arguments = line.removesuffix(")").partition("(")
     found = pkgutil.resolve_name(name)
-    assert not (called and breaks(signature(arguments), inspect.signature(found)))
+    assert not (called and breaks(signature(arguments), inspect.signature(found), WORKED_OUT))
 
 
 @pytest.mark.parametrize("command", ["train", "evaluate", "predict", "export"])

@@ -45,7 +45,9 @@ def assert_holds(found, expected, where=""):
     if isinstance(expected, dict):
         assert expected.keys() <= found.keys(), where
         for key in expected:
-            if "seconds" not in key:
+            if key == "warnings":
+                assert set(expected[key]) <= set(found[key])
+            elif "seconds" not in key:
                 assert_holds(found[key], expected[key], f"{where}/{key}")
     elif isinstance(expected, list):
         for number, pair in enumerate(zip(found, expected, strict=True)):

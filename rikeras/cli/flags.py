@@ -6,6 +6,7 @@ from typing import Any
 
 from rikeras.base.arguments import InputError
 from rikeras.base.options import Field, Options, merged, parse, value_type
+from rikeras.runs.options import older_defaults
 from rikeras.training.config import GROUPS, TrainConfig, describe_readers
 
 WIDTH, FLAG_WIDTH = 100, 32
@@ -14,7 +15,7 @@ WIDTH, FLAG_WIDTH = 100, 32
 def parse_flags(arguments: Sequence[str], kind: type[Options]) -> tuple[Any, list[str]]:
     """The config, and the other arguments."""
     given, extra = parse(arguments, kind)
-    return kind(**given), extra
+    return kind(**older_defaults(given) | given), extra
 
 
 def parse_config(arguments: Sequence[str], kind: type[Options] = TrainConfig) -> Any:

@@ -15,6 +15,7 @@ from rikeras.data.sources.names import left_out_lines, readable
 from rikeras.inference import EvaluateConfig, ExportConfig, PredictConfig
 
 SOME_FILES_UNREADABLE, MISTAKE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+MAX_MESSAGE = 1500
 
 
 def _train(arguments: Sequence[str]) -> int:
@@ -124,4 +125,7 @@ def _help(name: str, full: bool) -> str:
 
 def _complain(error: BaseException, text: str = "") -> None:
     lines = [*readable(text or str(error)).splitlines(), *getattr(error, "__notes__", ())]
-    print("rikeras:", *lines, file=sys.stderr)
+    line = " ".join(lines)
+    if len(line) > MAX_MESSAGE:  # It names the cause first, and the cure last.
+        line = f"{line[: MAX_MESSAGE // 2]} ... {line[-MAX_MESSAGE // 2 :]}"
+    print("rikeras:", line, file=sys.stderr)

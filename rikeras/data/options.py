@@ -30,7 +30,10 @@ class SourceOptions(Options):
     """Data."""
 
     data: str = option(
-        SAMPLE, "Class folders, a CSV, an .npz, 'tfds:NAME' or 'sample'.", one_line, common=True
+        SAMPLE,
+        "Class folders, a CSV or .xlsx, an .npz, 'tfds:NAME' or 'sample'.",
+        one_line,
+        common=True,
     )
     tfds_dir: str | None = option(None, "TensorFlow Datasets' folder.", one_line, is_path=True)
     path_column: str | None = option(None, "The heading of a CSV's paths.", one_line)
@@ -38,6 +41,7 @@ class SourceOptions(Options):
     group_column: str | None = option(
         None, "A CSV's patients or scenes, which no split divides; or none.", one_line, common=True
     )
+    classes_in_names: bool = option(False, "Take the class from names such as scratch_12.jpg.")
     validation_fraction: float = option(0.1, "Share of training images held out.", fraction)
     test_fraction: float = option(0.2, "Share held out if the source has no test part.", fraction)
     labels: int | None = option(None, "Keep only this many training labels.", whole_number)
@@ -51,6 +55,6 @@ class DataOptions(SourceOptions):
         None, "Resize to this side; 0 keeps theirs.", partial(whole_number, minimum=0), common=True
     )
     pages: str | None = option(None, "For files with several: max, mean, bands, or N.", check_pages)
-    no_data: float | None = option(None, "Replaces NaN and infinite pixels.", any_number)
+    no_data: float | None = option(None, "The value for NaN and no-data pixels.", any_number)
     max_pixels: int = option(MAX_PIXELS, "A larger image is refused.", whole_number)
     skip_unreadable: bool = option(False, "List unusable files, and go on.", common=True)

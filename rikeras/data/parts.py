@@ -6,7 +6,11 @@ from typing import Any
 import numpy as np
 
 from rikeras.base.arguments import InputError
+from rikeras.data.reading.no_data import is_unusable
 from rikeras.data.store import Images, StoredImages
+
+MIN_LEVELS = 64
+TOO_FINE = "varies too little beside its offset for 32-bit floats; subtract the offset"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,8 +75,19 @@ def checked_images(images: np.ndarray, name: str) -> np.ndarray:
     if images.dtype.kind not in "buif":
         raise InputError(f"{name} must hold numbers, not {images.dtype}.")
     if images.dtype not in (np.uint8, np.uint16):
+        if is_too_fine(images):
+            raise InputError(f"{name} {TOO_FINE}.")
         with np.errstate(over="ignore"):
             images = images.astype(np.float32, copy=False)
-        if not np.isfinite(images).all():
-            raise InputError(f"{name} holds NaN or infinite pixels; replace them with numbers.")
+        if is_unusable(images).any():
+            raise InputError(f"{name} holds NaN, infinite or no-data pixels; replace them.")
     return images
+
+
+def is_too_fine(pixels: np.ndarray) -> bool:
+    """Whether float32 would flatten them. Whole numbers up to 2²⁴ fit it exactly."""
+    if pixels.dtype.itemsize < 4 or pixels.dtype == np.float32:
+        return False
+    low, high = float(pixels.min()), float(pixels.max())
+    size = max(-low, high)
+    return size > 2**24 and 0 < high - low < MIN_LEVELS * size / 2**23

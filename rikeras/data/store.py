@@ -81,14 +81,22 @@ def chunks(images: Images) -> Iterator[np.ndarray]:
     return (images[start : start + count] for start in range(0, len(images), count))
 
 
-def band_range(images: Images) -> tuple[np.ndarray, np.ndarray]:
-    """The lowest and the highest value of each channel."""
-    # Reducing the images first is many times faster than reducing all three axes together.
-    ranges = [
-        (chunk.min(axis=0).min(axis=(0, 1)), chunk.max(axis=0).max(axis=(0, 1)))
-        for chunk in chunks(images)
-    ]
-    return np.min(ranges, axis=(0, 1)).astype(float), np.max(ranges, axis=(0, 1)).astype(float)
+def band_range(images: Images, no_data: float | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest and the highest value of each channel, other than `no_data`."""
+
+    def extreme(chunk: np.ndarray, pick: np.ufunc, nothing: float) -> np.ndarray:
+        chunk = chunk if no_data is None else np.where(chunk == no_data, nothing, chunk)
+        # Reducing the images first is many times faster than reducing all three axes together.
+        return pick.reduce(pick.reduce(chunk), axis=(0, 1)).astype(float)
+
+    lows, highs = zip(
+        *(
+            (extreme(c, np.minimum, np.inf), extreme(c, np.maximum, -np.inf))
+            for c in chunks(images)
+        ),
+        strict=True,
+    )
+    return np.min(lows, axis=0), np.max(highs, axis=0)
 
 
 def joined(first: Images, *others: Images) -> Images:

@@ -8,6 +8,7 @@ import keras
 import numpy as np
 
 from rikeras.base.arguments import Tensor
+from rikeras.evaluation.tf32 import without_tf32
 from rikeras.geometry.angles import orientation_angles
 from rikeras.geometry.turning import turn_images
 
@@ -30,6 +31,7 @@ def turn_for(model: keras.Model, images: np.ndarray, degrees: Any, fill: str = "
     return turn_images(np.ascontiguousarray(images, np.float32), degrees, fill)
 
 
+@without_tf32()
 def predictions(run: Callable[[Any], Any], images: Any) -> np.ndarray:
     """`run`'s results for an array of images, or for batches."""
     if not hasattr(images, "shape"):

@@ -11,6 +11,7 @@ from keras import ops
 
 from rikeras.base.arguments import InputError
 from rikeras.evaluation.angles import ANGLES, predictions, takes_quarter_turn, turn_for
+from rikeras.evaluation.tf32 import without_tf32
 from rikeras.evaluation.tracing import arrays_in, every_layer, trace
 
 Change = Callable[[np.ndarray], np.ndarray]
@@ -43,6 +44,7 @@ class InvarianceResult:
         return "\n".join([summary, "   Angle  Error", *rows])
 
 
+@without_tf32()
 def check_invariance(
     model: keras.Model, images: Any, reflections: bool = False
 ) -> InvarianceResult:

@@ -28,7 +28,7 @@ class ExportConfig(OfRun):
 
 class RunConfig(OfRun):
     pages: str | None = option(None, "For files with several: max, mean, bands, or N.", check_pages)
-    no_data: float | None = option(None, "Replaces NaN and infinite pixels.", any_number)
+    no_data: float | None = option(None, "The value for NaN and no-data pixels.", any_number)
     max_pixels: int | None = option(None, "A larger image is refused.", whole_number)
 
 

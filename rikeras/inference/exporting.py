@@ -2,6 +2,10 @@
 
 from pathlib import Path
 
+import keras
+
+from rikeras.base.progress import say
+from rikeras.data.feeding.scaling import RESIZING, resizing_to, with_scaling
 from rikeras.inference.config import ExportConfig
 from rikeras.runs.folder import require_writable
 from rikeras.runs.saved_run import SavedRun
@@ -12,8 +16,15 @@ def export(config: ExportConfig) -> Path:
     """Returns the new version's folder."""
     run = SavedRun(config)
     require_writable("--export_dir", Path(config.export_dir))
+    for doubt in run.task.doubts(run.metrics):
+        say(doubt)
+    model = run.model
+    # Earlier releases saved a model of oblong images without its resizing.
+    resizes = any(layer.name == RESIZING for layer in model.layers)
+    if not resizes and (resizing := resizing_to(run.format, model)):
+        model = with_scaling(model, keras.layers.Identity(), resizing)
     return export_model(
-        run.model,
+        model,
         run.task,
         config.export_dir,
         white=run.format,

@@ -12,15 +12,19 @@ import numpy as np
 
 from rikeras.base.arguments import InputError
 from rikeras.base.files import written_whole
-from rikeras.data.reading.images import SUFFIXES, Reader, Unreadable
-from rikeras.data.sources.listing import files_under, is_image
+from rikeras.base.progress import say
+from rikeras.data.reading.images import Reader, Unreadable
+from rikeras.data.sources.listing import files_under, is_image, may_be_image
 from rikeras.data.sources.loading import for_each_file
+from rikeras.data.sources.names import listed, readable
 from rikeras.data.sources.spreadsheets import ENCODING, path_cell, text_cell, write_row
 from rikeras.evaluation.angles import predictions
 from rikeras.inference.config import PredictConfig, RunConfig
+from rikeras.runs.devices import noticing_full_memory
 from rikeras.runs.saved_run import SavedRun
 
 BATCH_SIZE = 32
+OTHER_SCALE = 4  # An image this many times larger or smaller than any in training is remarked on.
 
 
 class Prediction(NamedTuple):
@@ -41,8 +45,15 @@ def _results(run: SavedRun, paths: Iterable[Any]) -> Iterator[Any]:
     files, model, reader = _image_files([*map(Path, paths)]), run.model, Reader.of(run.config)
     row = Prediction._make if tuple(run.task.columns) == Prediction._fields[1:] else tuple
 
+    sides: dict[Path, tuple[int, ...]] = {}
+
+    def read(path: Path) -> np.ndarray:
+        image = reader.read(path)
+        converted, sides[path] = run.format.convert(image, path), image.shape[:2]
+        return converted
+
     def results() -> Iterator[Any]:
-        images = for_each_file(lambda path: run.format.read(path, reader), files, "Predicting")
+        images = for_each_file(read, files, "Predicting")
         pairs = zip(files, images, strict=True)
         while batch := list(itertools.islice(pairs, BATCH_SIZE)):
             good = [image for _, image in batch if not isinstance(image, Unreadable)]
@@ -54,10 +65,29 @@ def _results(run: SavedRun, paths: Iterable[Any]) -> Iterator[Any]:
                     yield row((str(path), *run.task.cells(output)))
                 else:
                     yield Unreadable(path, "has pixels far outside the training images' range")
+        _remark_on_scale(run, {path: sides[path] for path in files if path in sides})
 
     return results()
 
 
+def _remark_on_scale(run: SavedRun, sides: dict[Path, tuple[int, ...]]) -> None:
+    # Earlier releases recorded only the model's size.
+    least, most = run.metrics.get("longer_sides") or [max(run.format.shape[:2])] * 2
+    unlike = [
+        f"{readable(path)} ({height}×{width})"
+        for path, (height, width) in sides.items()
+        if not least / OTHER_SCALE < max(height, width) < most * OTHER_SCALE
+    ]
+    if unlike:
+        trained = f"{least} to {most}" if least < most else most
+        say(
+            f"Warning: {listed(unlike, 3)} had to be resized a long way, as the model knows images "
+            f"{trained} pixels long. Unless they show the same things at another resolution, the "
+            "answers mean little; cut a large scene into tiles like the training images."
+        )
+
+
+@noticing_full_memory()
 def predict_to_csv(
     config: PredictConfig, paths: Iterable[str], complain: Callable[[Unreadable], None]
 ) -> int:
@@ -85,8 +115,15 @@ def _image_files(paths: list[Path]) -> list[Path]:
     if not paths:
         raise InputError("Give the files or folders to classify.")
     files: list[Path] = []
+    others: list[Path] = []
     for path in paths:
-        files += filter(is_image, files_under(path)) if os.path.isdir(path) else [path]
+        within = [*files_under(path)] if os.path.isdir(path) else None
+        files += [path] if within is None else filter(is_image, within)
+        others += (each for each in within or () if not is_image(each) and may_be_image(each))
+    passed_over = f"Left out, as their types cannot be read: {readable(listed(others))}."
     if not files:
-        raise InputError(f"No {', '.join(SUFFIXES)} file is in {', '.join(map(str, paths))}.")
+        cause = f" {passed_over}" if others else ""
+        raise InputError(f"No image file is in {listed(paths)}.{cause}")
+    if others:
+        say(passed_over)
     return files

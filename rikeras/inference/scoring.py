@@ -2,17 +2,20 @@
 
 import dataclasses
 import os
+from pathlib import Path
 from typing import Any
 
 from rikeras.data.options import DataOptions
 from rikeras.data.parts import Part
 from rikeras.data.reading.images import Reader
+from rikeras.data.sources.columns import NO_COLUMN, Columns
+from rikeras.data.sources.folders import image_folders
 from rikeras.data.sources.kinds import is_path, is_table, list_files, read_source
 from rikeras.data.sources.listing import Listing
 from rikeras.data.sources.loading import Loader
-from rikeras.data.sources.tables import NO_COLUMN, Columns
 from rikeras.data.store import joined
 from rikeras.inference.config import EvaluateConfig
+from rikeras.runs.devices import noticing_full_memory
 from rikeras.runs.folder import SPLIT
 from rikeras.runs.saved_run import SavedRun
 from rikeras.runs.split_record import parts_in_record
@@ -21,6 +24,7 @@ from rikeras.tasks.dataset import load_dataset
 from rikeras.tasks.scoring import score
 
 
+@noticing_full_memory()
 def evaluate(config: EvaluateConfig) -> dict[str, Any]:
     """The scores of `metrics.json`, and which images they are for."""
     run = SavedRun(config)
@@ -47,8 +51,11 @@ def _choose_images(run: SavedRun, config: EvaluateConfig, loader: Loader) -> tup
     columns = Columns(config.path_column, config.label_column)
     if is_table(source):
         columns = dataclasses.replace(Columns.of(run.config), group=NO_COLUMN)
-    listing = list_files(source, columns)
-    arrays = {} if listing else read_source(source, run.config.tfds_dir)
+    in_names = run.trained.classes_in_names and os.path.isdir(source)
+    if in_names and {each.name for each in image_folders(Path(source))} & set(run.task.names):
+        in_names = False  # These images have been sorted into class folders.
+    listing = list_files(source, columns, in_names)
+    arrays = {} if listing else read_source(source, run.config.tfds_dir, loader)
     names = {entry.part for entry in listing.entries} if listing else set(arrays)
     which = "all of the source"
     is_own = run.trained.data == (os.path.abspath(source) if is_path(source) else source)

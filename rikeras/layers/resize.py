@@ -6,7 +6,7 @@ import keras
 from keras import ops
 
 from rikeras.base.arguments import Shape, Tensor, whole_number
-from rikeras.geometry.turning import offsets_from_centre
+from rikeras.geometry.turning import offsets_from_centre, quarter_turn
 from rikeras.layers.configured import Configured
 from rikeras.layers.oriented import require_rank
 
@@ -31,6 +31,57 @@ class ResizeToSquare(Configured):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (input_shape[0], self.size, self.size, input_shape[3])
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+class FitToFrame(Configured):
+    """Turns each image to lie as an oblong frame does, and resizes it as `ResizeToSquare` would.
+
+    Shape: (batch, rows, columns, channels) -> (batch, height, width, channels).
+    The image may be turned, so this is for a model whose answer no quarter turn changes.
+    """
+
+    def __init__(self, height: int, width: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.height, self.width = whole_number("height", height), whole_number("width", width)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return lay_in_frame(inputs, self.height, self.width)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (input_shape[0], self.height, self.width, input_shape[3])
+
+
+def lay_in_frame(images: Tensor, height: int, width: int) -> Tensor:
+    """`ImageFormat.to_frame` of a batch. It has no branch, so that every runtime can hold it."""
+    if height == width:
+        return resize_to_frame(images, height, width)
+    rows, columns = ops.shape(images)[1:3]
+    side = ops.minimum(rows, columns)
+    lying = ops.cast((rows - columns) * (height - width) < 0, "int32")
+    turns = ops.where(rows == columns, _least_turn(images[:, :side, :side]), lying)
+    turns = ops.reshape(turns, (-1, 1, 1, 1))
+    even, odd = (resize_to_frame(each, height, width) for each in (images, quarter_turn(images)))
+    fitted = ops.where(turns % 2 == 1, odd, even)
+    return ops.where(turns >= 2, ops.flip(ops.flip(fitted, 1), 2), fitted)
+
+
+def _least_turn(squares: Tensor) -> Tensor:
+    """A square fits equally either way, so all its turns choose the one that sorts first."""
+    keys = squares % 256 * 256 + ops.floor(squares / 256)
+    count = ops.shape(keys)[0]
+    least, turns = ops.reshape(keys, (count, -1)), ops.zeros((count,), "int32")
+    places = ops.cast(ops.arange(ops.shape(least)[1]), "float32")
+    for turn in (1, 2, 3):
+        keys = quarter_turn(keys)
+        new = ops.reshape(keys, (count, -1))
+        first_below, first_above = (
+            ops.min(ops.where(differs, places, 2.0**30), axis=1)
+            for differs in (new < least, new > least)
+        )
+        least = ops.where((first_below < first_above)[:, None], new, least)
+        turns = ops.where(first_below < first_above, turn, turns)
+    return turns
 
 
 def resize_to_frame(images: Tensor, height: int, width: int) -> Tensor:

@@ -14,17 +14,15 @@ import filelock
 from rikeras.base.arguments import InputError
 from rikeras.base.files import DRAFT_PREFIX, write_text
 from rikeras.base.options import Options, parse
+from rikeras.runs.options import older_defaults
 
 FORMAT_VERSION = 1
 FLAGS, MODEL, METRICS, REPORT = "flags.txt", "model.keras", "metrics.json", "report.html"
 SPLIT, TENSORBOARD = "split.csv", "tensorboard"
+UNTESTED = "untested.json"  # What using the model needs, until metrics.json holds it.
 CHECKPOINT, LOCK = "checkpoint.npz", ".lock"
 PRETRAINING_CHECKPOINT, CHOICE_CHECKPOINT = "checkpoint-rbm{}.npz", "checkpoint-choice{}.npz"
 DRAFTS = (f"{DRAFT_PREFIX}*", "checkpoint*.partial")
-# A flag that every later flags.txt records -> how a run was trained if its own lacks that flag.
-BEFORE_FLAG: dict[str, dict[str, Any]] = {
-    "keep_best": {"image_size": 0, "scaling": "range", "class_weights": False, "keep_best": False},
-}
 Config = TypeVar("Config", bound=Options)
 
 
@@ -65,12 +63,13 @@ def claim_run_folder(config: Any) -> Iterator[Path]:
             _delete_checkpoints(folder)
             raise
         except (OSError, KeyboardInterrupt) as error:
-            if _checkpoints(folder):
+            if _checkpoints(folder) and not (folder / METRICS).exists():
                 error.add_note(f"The same command will resume {folder}.")
             raise
         finally:
             if (folder / METRICS).exists():
                 _delete_checkpoints(folder)
+                (folder / UNTESTED).unlink(missing_ok=True)
             elif not _checkpoints(folder):
                 (folder / FLAGS).unlink()  # Nothing to resume, so other flags may use the folder.
                 shutil.rmtree(folder / TENSORBOARD, ignore_errors=True)
@@ -79,15 +78,24 @@ def claim_run_folder(config: Any) -> Iterator[Path]:
 
 
 def saved_config(folder: Path, kind: type[Config], known_only: bool = False) -> Config:
-    given = parse(_flag_lines(folder), kind, known_only)[0] | older_defaults(folder)
+    given = defaults_then(folder) | parse(_flag_lines(folder), kind, known_only)[0]
     return kind(**{name: value for name, value in given.items() if name in kind.options()})
 
 
-def older_defaults(folder: Path) -> dict[str, Any]:
-    """How a run was trained where its flags.txt, from an earlier release, does not say."""
-    names = {line[2:].partition("=")[0] for line in _flag_lines(folder)}
-    lacking = (values for flag, values in BEFORE_FLAG.items() if flag not in names)
-    return {k: v for values in lacking for k, v in values.items() if k not in names}
+def defaults_then(folder: Path) -> dict[str, Any]:
+    """Where an earlier release began this run, its defaults that have changed since."""
+    return older_defaults(dict(line[2:].partition("=")[::2] for line in _flag_lines(folder)))
+
+
+def as_begun(folder: Path, config: Config) -> Config | None:
+    """If an earlier release began this run, the config with that release's defaults."""
+    try:
+        saved, older = vars(saved_config(folder, type(config))), defaults_then(folder)
+        unset = {name for name in older if getattr(config, name) is None}
+        changes = {name: older[name] for name in unset if saved[name] == older[name]}
+        return config.replace(**changes) if changes else None
+    except ValueError:  # Someone else's flags.txt, or those of another model.
+        return None
 
 
 def unfinished_runs(config: Any) -> list[Path]:

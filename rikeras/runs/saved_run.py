@@ -1,4 +1,4 @@
-"""Opens a finished run."""
+"""Opens a run that has been trained."""
 
 import json
 import zipfile
@@ -9,8 +9,10 @@ from typing import Any
 import keras
 
 from rikeras.base.arguments import InputError
+from rikeras.base.progress import say
 from rikeras.data.reading.formats import ImageFormat
 from rikeras.runs import folder as run_folder
+from rikeras.runs.devices import ON_CPU, describe_device
 from rikeras.runs.options import RunOptions
 from rikeras.tasks import TASKS
 
@@ -20,12 +22,13 @@ class SavedRun:
 
     def __init__(self, changes: Any) -> None:
         folder = self.folder = Path(changes.run or "")
-        if not (folder / run_folder.METRICS).is_file():
+        records = (folder / name for name in (run_folder.METRICS, run_folder.UNTESTED))
+        if not (record := next(filter(Path.is_file, records), None)):
             if (folder / run_folder.FLAGS).is_file():
                 raise InputError(f"{folder} is unfinished; repeat its 'rikeras train' command.")
             raise InputError(f"{folder} is not a run folder, such as runs/invariant-1.")
         try:
-            metrics = json.loads((folder / run_folder.METRICS).read_text("utf-8"))
+            metrics = self.metrics = json.loads(record.read_text("utf-8"))
             if metrics["format_version"] > run_folder.FORMAT_VERSION:
                 raise ValueError("a newer rikeras wrote it")
             self.trained = run_folder.saved_config(folder, RunOptions, known_only=True)
@@ -38,11 +41,15 @@ class SavedRun:
             )
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"The run in {folder} cannot be read: {error}.") from error
+        if record.name == run_folder.UNTESTED:
+            say(f"{folder} is trained but not tested; its 'rikeras train' command will finish it.")
         given = {name: getattr(changes, name, None) for name in RunOptions.options()}
         self.config = self.trained.replace(**{k: v for k, v in given.items() if v is not None})
 
     @cached_property
     def model(self) -> keras.Model:
+        if (device := describe_device()) != ON_CPU:
+            say(device)
         path = self.folder / run_folder.MODEL
         try:
             return keras.saving.load_model(path)

@@ -17,6 +17,7 @@ import tensorflow as tf
 from rikeras.base.arguments import InputError, number
 from rikeras.data.options import MAX_PIXELS
 from rikeras.data.reading.formats import ImageFormat
+from rikeras.data.reading.no_data import HUGE
 from rikeras.serving import edge, image_bytes
 from rikeras.serving.folding import folded
 from rikeras.serving.versions import publish
@@ -48,7 +49,8 @@ def export_model(
         white: The model's value for full brightness: 1 if it takes pixels from 0 to 1, 255 for
             raw 8 bits, 4095 or 65535 for raw 16-bit files. Given that, or the `ImageFormat` that
             it was trained on, a `serve_bytes` signature takes PNG and JPEG files.
-        tflite, onnx: Also writes model.tflite, or model.onnx, into the version.
+        tflite: Also writes model.tflite into the version.
+        onnx: Also writes model.onnx into the version.
         max_pixels: `serve_bytes` refuses a larger file from its header.
     """
     task = class_names if isinstance(class_names, Task) else Classify(names=class_names)
@@ -83,7 +85,11 @@ def _predictor(model: keras.Model, output: str, fourier: bool) -> Iterator[Any]:
 
     @tf.function(input_signature=[images], autograph=False)
     def predict(images: tf.Tensor) -> Answer:
-        return {output: model(images, training=False)}
+        # oneDNN's ReLU turns NaN into 0, which would give an image with no data an answer.
+        is_usable = tf.reduce_all(tf.abs(images) < HUGE, range(1, images.shape.rank))
+        outputs = model(images, training=False)
+        is_usable = tf.reshape(is_usable, [-1] + [1] * (outputs.shape.rank - 1))
+        return {output: tf.where(is_usable, outputs, np.nan)}
 
     with folded(model, fourier):
         yield predict

@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from rikeras.data.reading.formats import LUMA, ImageFormat
-from rikeras.layers.resize import resize_to_frame
+from rikeras.layers.resize import lay_in_frame, resize_to_frame
 
 PNG, JPEG = b"\x89PNG", b"\xff\xd8\xff"
 PNG_HEADER = 26  # Bytes. They end with the width, the height, the bit depth and the colour type.
@@ -41,8 +41,8 @@ def decode(file: tf.Tensor, form: ImageFormat, max_pixels: int) -> tf.Tensor:
         image = tf.round(image[..., :3] * opacity + white * (1 - opacity))
     factor = _depth_factor(image, is_deep, form)
     if None not in form.shape:
-        image = _laid_as(image, *form.shape[:2]) if form.may_turn else image
-        image = resize_to_frame(image[None], *form.shape[:2])[0]
+        fit = lay_in_frame if form.may_turn else resize_to_frame
+        image = fit(image[None], *form.shape[:2])[0]
     if form.shape[2] == 1:
         is_grey = tf.reduce_all(image == image[..., :1])
         image = tf.where(is_grey, image[..., :1], tf.reduce_sum(image * LUMA, -1, keepdims=True))
@@ -75,27 +75,6 @@ def _depth_factor(image: tf.Tensor, is_deep: tf.Tensor, form: ImageFormat) -> tf
         f"An image is not of the model's depth, and which value is white is unclear; send {bits} "
         "bits a channel.",
     )
-
-
-def _laid_as(image: tf.Tensor, height: int, width: int) -> tf.Tensor:
-    """Turns an image to lie as an oblong frame does."""
-    if height == width:
-        return image
-    rows, columns = tf.unstack(tf.shape(image)[:2])
-    turns = tf.where((rows - columns) * (height - width) < 0, 1, 0)
-    return tf.cond(
-        rows == columns, lambda: _least_turn(image), lambda: tf.image.rot90(image, turns)
-    )
-
-
-def _least_turn(square: tf.Tensor) -> tf.Tensor:
-    """The quarter turn whose little-endian bytes sort first, so that all four choose alike."""
-    least = square
-    for turn in (tf.image.rot90(square, count) for count in (1, 2, 3)):
-        new, old = (tf.reshape(x % 256 * 256 + x // 256, [-1]) for x in (turn, least))
-        first = tf.reduce_min(tf.where(new != old, tf.range(tf.size(new)), tf.size(new) - 1))
-        least = tf.where(new[first] < old[first], turn, least)
-    return least
 
 
 def _only_if(condition: tf.Tensor, value: tf.Tensor, complaint: str) -> tf.Tensor:

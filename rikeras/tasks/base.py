@@ -56,6 +56,11 @@ class Task(Options):
         return ", ".join(self.names)
 
     def warnings(self, parts: Parts) -> list[str]:
+        """Reasons to distrust the test figures, from the data."""
+        return []
+
+    def doubts(self, scores: Mapping[str, Any]) -> list[str]:
+        """Reasons to distrust the model, from its test figures."""
         return []
 
     def move(self, targets: Tensor, change: Any) -> Tensor:

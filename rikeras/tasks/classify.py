@@ -1,5 +1,6 @@
 """One class for each image."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,7 +12,7 @@ from rikeras.base.arguments import InputError, Model, Tensor
 from rikeras.base.options import option
 from rikeras.data.options import SAMPLE
 from rikeras.data.parts import Part
-from rikeras.data.sources.names import name_key
+from rikeras.data.sources.names import label_key, listed, tidy
 from rikeras.tasks.base import Parts, Task
 
 UNEQUAL_CLASSES = 1.6  # The largest over the smallest, above which they are weighted.
@@ -33,11 +34,14 @@ class Classify(Task):
             name: np.unique(_checked(part.labels, name)).astype(str).tolist()
             for name, part in parts.items()
         }
+        if has_files := parts["train"].paths is not None:
+            found = _spelt_alike(found)
         if merge and not {"6", "9"} <= set(found["train"]):
             raise InputError("merge_6_9 needs classes named 6 and 9 in the training data.")
         names = [name for name in found["train"] if name != "9" or not merge]
         if len(names) < 2:
-            raise InputError(f"Training needs at least two classes, but has only {names}.")
+            advice = " If the files' names hold the class, give --classes_in_names." * has_files
+            raise InputError(f"Training needs at least two classes, but has only {names}.{advice}")
         for part, labels in found.items():
             if new := sorted(set(labels) - set(found["train"])):
                 raise InputError(f"The {part} part has classes with no training image: {new[:10]}.")
@@ -47,10 +51,10 @@ class Classify(Task):
         exact = {name: number for number, name in enumerate(self.names)}
         if self.merge_6_9:
             exact["9"] = exact["6"]
-        keys = [*map(name_key, self.names)]
+        keys = [*map(label_key, self.names)]
         loose = {key: number for number, key in enumerate(keys) if keys.count(key) == 1}
         names, rows = np.unique(_checked(labels, part).astype(str), return_inverse=True)
-        numbers = np.array([exact.get(name, loose.get(name_key(name), -1)) for name in names])
+        numbers = np.array([exact.get(name, loose.get(label_key(name), -1)) for name in names])
         if unknown := names[numbers < 0].tolist():
             raise InputError(
                 f"The run does not know the classes {unknown[:10]}; its own are {self.names[:10]}"
@@ -80,7 +84,21 @@ class Classify(Task):
 
     def warnings(self, parts: Parts) -> list[str]:
         untested = np.delete(self.names, parts["test"].labels).tolist()
-        return [f"These classes have no test image: {', '.join(untested)}."] if untested else []
+        return [f"These classes have no test image: {listed(untested)}."] if untested else []
+
+    def doubts(self, scores: Mapping[str, Any]) -> list[str]:
+        """The mean recall is one in K for every way of guessing, even with unequal classes."""
+        tested = [row for row in scores.get("by_class", {}).values() if row["images"]]
+        chance = 1 / len(self.names)
+        error = math.sqrt(chance * (1 - chance) * sum(1 / row["images"] for row in tested))
+        margin = min(2 * error, len(tested) * (1 - chance) / 2)
+        if not tested or sum(row["recall"] - chance for row in tested) >= margin:
+            return []
+        return [
+            "This model scores no better than guessing could on its test images, so do not rely on "
+            "it. Check the labels and the pixel values, then try --model=pretrained, more images, "
+            "more --epochs or a larger --image_size."
+        ]
 
     def head(self, features: Tensor) -> Tensor:
         from rikeras.models.common import class_probabilities
@@ -158,7 +176,25 @@ class Classify(Task):
     def served(self, outputs: Tensor) -> dict[str, Tensor]:
         import tensorflow as tf
 
-        return {"label": tf.gather(tf.constant(list(self.names)), tf.argmax(outputs, axis=-1))}
+        labels = tf.gather(tf.constant(list(self.names)), tf.argmax(outputs, axis=-1))
+        is_unanswered = tf.reduce_any(tf.math.is_nan(outputs), -1)
+        return {"label": tf.where(is_unanswered, tf.zeros((), labels.dtype), labels)}  # Zero is "".
+
+
+def _spelt_alike(found: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Typed names that look the same are one class. Those that nearly do may be one or two."""
+    spellings: dict[str, list[str]] = {}
+    for name in sorted({name for names in found.values() for name in names}):
+        spellings.setdefault(label_key(name), []).append(name)
+    usual: dict[str, str] = {}
+    for names in spellings.values():
+        if len(set(map(tidy, names))) > 1:
+            raise InputError(
+                f"The classes {listed(map(repr, names))} differ only in how they are written. "
+                "Spell them alike or, if they are different classes, make them differ by more."
+            )
+        usual |= dict.fromkeys(names, tidy(names[0]) if len(names) > 1 else names[0])
+    return {part: sorted({usual[name] for name in names}) for part, names in found.items()}
 
 
 def _checked(labels: np.ndarray, part: str) -> np.ndarray:

@@ -2,14 +2,13 @@
 
 import dataclasses
 
-from rikeras.base.arguments import InputError
 from rikeras.data.feeding.splits import Splits, make_splits
 from rikeras.data.options import DataOptions
 from rikeras.data.reading.formats import format_of
 from rikeras.data.reading.images import Reader
+from rikeras.data.sources.columns import Columns
 from rikeras.data.sources.kinds import read_source
 from rikeras.data.sources.loading import Loader
-from rikeras.data.sources.tables import Columns
 from rikeras.tasks.base import Task
 
 
@@ -23,13 +22,13 @@ def load_dataset(task: Task, data: DataOptions) -> Dataset:
     """A task that has no names yet learns them from the source."""
     loader = Loader(Reader.of(data), data.image_size, data.skip_unreadable)
     loader.may_turn = task.answer_stays
-    parts = read_source(data.data, data.tfds_dir, loader, Columns.of(data))
-    if data.image_size and not loader.format:
-        raise InputError(f"--image_size is for image files, and {data.data} holds arrays.")
+    parts = read_source(data.data, data.tfds_dir, loader, Columns.of(data), data.classes_in_names)
     task = task if task.names else task.learn(parts, data.data)
     parts = {name: part.labelled(task.targets(part.labels, name)) for name, part in parts.items()}
     splits = make_splits(
         parts, data.seed, data.validation_fraction, data.test_fraction, task.strata
     )
-    loader.format = loader.format or format_of(splits.train.images, task.answer_stays)
+    if not loader.format:
+        form = format_of(splits.train.images, task.answer_stays)
+        loader.format = dataclasses.replace(form, resizes=loader.resizes_arrays)
     return Dataset(splits.train, splits.validation, splits.test, loader=loader, task=task)

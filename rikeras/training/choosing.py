@@ -11,8 +11,9 @@ from rikeras.runs.folder import CHOICE_CHECKPOINT, Diverged
 from rikeras.tasks.dataset import Dataset
 from rikeras.training.config import TrainConfig, as_flags
 from rikeras.training.distribution import join_cluster
-from rikeras.training.fitting import fit_model, score_validation
+from rikeras.training.fitting import fit_model
 from rikeras.training.recipes import build_model, build_scaling
+from rikeras.training.validating import score_validation
 
 
 def check_candidates(splits: Dataset, config: TrainConfig) -> None:

@@ -1,23 +1,35 @@
 """What was found in the data, said before any training."""
 
-from collections import Counter
+import hashlib
+import itertools
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from rikeras.data.sources.names import left_out_lines
+import numpy as np
+
+from rikeras.data.parts import Part
+from rikeras.data.sources.names import left_out_lines, listed, readable
+from rikeras.data.store import band_range, chunks
 from rikeras.tasks.dataset import Dataset
 
 KINDS_NAMED = 6
+FAR_OUTSIDE = 4  # Times the pixels' range.
+PART_TITLES = {"train": "training"}
 
 
 def describe_data(splits: Dataset, warnings: Iterable[str]) -> str:
     loader, form = splits.loader, splits.format
-    lines = splits.task.describe(splits.parts)
-    if loader.kinds:
-        usual = loader.kinds.most_common(KINDS_NAMED)
-        kinds = [f"{count:,} of {_kind(each[:3], each.dtype)}" for each, count in usual]
-        rest = loader.kinds.total() - sum(count for _, count in usual)
+    lines = [*dict.fromkeys(map(readable, loader.found.notes)), *splits.task.describe(splits.parts)]
+    if kinds := Counter(_kind(each[:3], each.dtype) for each in loader.kinds.elements()):
+        usual = kinds.most_common(KINDS_NAMED)
+        rest = kinds.total() - sum(count for _, count in usual)
+        counts = ", ".join(f"{count:,} of {kind}" for kind, count in usual)
+        lines.append(f"Files: {counts}" + (f" and {rest:,} of other kinds" if rest else ""))
+    marked = sum(count for each, count in loader.kinds.items() if each.has_marker)
+    if marked and loader.reader.no_data is None:
         lines.append(
-            f"Files: {', '.join(kinds)}" + (f" and {rest:,} of other kinds" if rest else "")
+            f"Of those, {marked:,} declare a no-data value. Such pixels take the mean of their "
+            "band in that image, unless --no_data gives another value."
         )
     change = "; they are resized, and --image_size sets that" if form.resizes else ""
     lines.append(f"The model sees images of {_kind(form.shape, form.dtype)}{change}.")
@@ -29,13 +41,52 @@ def describe_data(splits: Dataset, warnings: Iterable[str]) -> str:
 
 def data_warnings(splits: Dataset) -> list[str]:
     """Reasons not to take the test figures at face value."""
-    warnings = splits.task.warnings(splits.parts)
-    tested = Counter(map(splits.checksums.get, splits.test.files))
-    if copies := sum(tested[each] for each in set(map(splits.checksums.get, splits.train.files))):
+    warnings = [*splits.loader.found.warnings, *splits.task.warnings(splits.parts)]
+    return [*map(readable, warnings + _copies(splits) + _outlying_fill(splits))]
+
+
+def _copies(splits: Dataset) -> list[str]:
+    """By their pixels, so a copy in another file format counts."""
+    digests = {name: _digests(part) for name, part in splits.parts.items()}
+    noun, warnings = "files" if splits.train.files else "images", []
+    for first, second in itertools.combinations(digests, 2):
+        known = set(digests[first])
+        if copies := sum(each in known for each in digests[second]):
+            harm = "flatters the score" if second == "test" else "favours an overfitted epoch"
+            original = f"{PART_TITLES.get(first, first)} {noun}"
+            warnings.append(
+                f"Of the {second} {noun}, {copies:,} are copies of {original}, which {harm}."
+            )
+    places: dict[bytes, dict[bytes, str]] = defaultdict(dict)  # An image -> a label -> where.
+    for name, part in splits.parts.items():
+        names = part.files or [f"{name} image {row}" for row in range(len(part))]
+        for digest, label, where in zip(
+            digests[name], _digests(part, "labels"), names, strict=True
+        ):
+            places[digest].setdefault(label, where)
+    if torn := [" and ".join([*each.values()][:2]) for each in places.values() if len(each) > 1]:
         warnings.append(
-            f"Of the test files, {copies:,} are copies of training files, which flatters the score."
+            f"Copies of one image have different labels, so one is wrong: {listed(torn, 3)}."
         )
     return warnings
+
+
+def _digests(part: Part, field: str = "images") -> list[bytes]:
+    rows = (row for chunk in chunks(getattr(part, field)) for row in chunk)
+    return [hashlib.blake2b(row.tobytes(), digest_size=16).digest() for row in rows]
+
+
+def _outlying_fill(splits: Dataset) -> list[str]:
+    if (fill := splits.loader.reader.no_data) is None:
+        return []
+    low, high = np.min(ends := band_range(splits.train.images, fill)), np.max(ends)
+    is_far = max(low - fill, fill - high) > FAR_OUTSIDE * (high - low)
+    if not (is_far and any((chunk == fill).any() for chunk in chunks(splits.train.images))):
+        return []
+    return [
+        f"--no_data={fill:g} puts that value in place of missing pixels, and it will drown the "
+        f"others, which lie from {low:g} to {high:g}. Give a value within that range."
+    ]
 
 
 def _kind(shape: Iterable[object], dtype: str) -> str:

@@ -14,17 +14,16 @@ from rikeras.base.keras_private import build_step
 from rikeras.data.feeding.batches import ordered_batches, training_batches
 from rikeras.data.feeding.scaling import with_scaling
 from rikeras.data.parts import Part
-from rikeras.evaluation.angles import BATCH_SIZE, outputs_at, random_eighths
+from rikeras.evaluation.angles import BATCH_SIZE
 from rikeras.models import recompute_batch_norm
 from rikeras.models.precision import to_float32
 from rikeras.runs.checkpoint import Checkpoint, History, training_state
 from rikeras.runs.folder import Diverged
-from rikeras.tasks import Task
 from rikeras.tasks.dataset import Dataset
-from rikeras.tasks.scoring import targets_at
 from rikeras.training.config import TrainConfig
 from rikeras.training.distribution import join_cluster
 from rikeras.training.recipes import steps_per_epoch
+from rikeras.training.validating import image_weights, score_validation
 
 
 class EpochLog(keras.callbacks.Callback):
@@ -59,28 +58,6 @@ class EpochLog(keras.callbacks.Callback):
 def kept_epoch(history: History) -> int:
     """Counting from 1. Of equals the last wins, since it has trained longest."""
     return max((epoch.get("val_score", 0), number) for number, epoch in enumerate(history, 1))[1]
-
-
-def image_weights(task: Task, part: Part) -> np.ndarray:
-    """Every class weighs the same in all, and the mean image weighs 1."""
-    from sklearn.utils import compute_sample_weight  # Slow to import, and seldom needed.
-
-    return compute_sample_weight("balanced", task.strata(part.labels)).astype(np.float32)
-
-
-def score_validation(
-    on_pixels: keras.Model, splits: Dataset, config: TrainConfig, upright: float | None = None
-) -> tuple[float, float]:
-    """The score on turned images, and the one that epochs and candidates are chosen by."""
-    task, part, angles = splits.task, splits.validation, random_eighths(len(splits.validation))
-    turned = targets_at(task, part, angles), outputs_at(on_pixels, part.images, angles, config.fill)
-    weights = image_weights(task, part) if config.class_weights else None
-    if upright is None or config.class_weights:
-        upright = task.measure(part.labels, outputs_at(on_pixels, part.images, 0), weights)
-    turns_count = not config.spec.is_judged_upright or config.augment_turns != "none"
-    score = (upright + task.measure(*turned, weights)) / 2 if turns_count else upright
-    # Rounded, so that equal counts tie.
-    return task.measure(*turned), round(score if task.higher_is_better else -score, 6)
 
 
 def fit_model(

@@ -12,7 +12,7 @@ import numpy as np
 from rikeras.base.arguments import InputError
 from rikeras.base.files import write_text, written_whole
 from rikeras.base.progress import say
-from rikeras.data.feeding.scaling import with_scaling
+from rikeras.data.feeding.scaling import resizing_to, with_scaling
 from rikeras.data.feeding.splits import with_validation_in_train
 from rikeras.data.sources.spreadsheets import ENCODING
 from rikeras.evaluation.invariance import check_invariance
@@ -20,6 +20,7 @@ from rikeras.evaluation.pictures import Picture, pretraining_pictures
 from rikeras.evaluation.report import render_report
 from rikeras.runs import folder as run_folder
 from rikeras.runs.checkpoint import Checkpoint, History
+from rikeras.runs.devices import noticing_full_memory
 from rikeras.runs.split_record import split_record, with_checksums
 from rikeras.serving import export_model
 from rikeras.tasks.dataset import Dataset
@@ -31,11 +32,13 @@ from rikeras.training.findings import data_warnings, describe_data
 from rikeras.training.fitting import fit_model, kept_epoch
 from rikeras.training.pretraining import pretrain
 from rikeras.training.recipes import build_model, build_scaling, load_data
-from rikeras.training.workers import check_same_job, describe_devices
+from rikeras.training.validating import describe_choice
+from rikeras.training.workers import check_same_job, describe_workers
 
 IMAGES_CHECKED = 32
 
 
+@noticing_full_memory()
 def train(config: TrainConfig) -> Path:
     """Trains, evaluates, saves and exports. Returns the run folder.
 
@@ -62,8 +65,7 @@ def train(config: TrainConfig) -> Path:
         if folder:
             splits = with_checksums(splits)
             figures["warnings"] = _announce(folder, splits, config)
-        if devices := describe_devices(cluster, config):
-            say(devices)
+        say(describe_workers(cluster))
         if folder and config.pretrain:
             pictures, figures["pretraining"] = _pretrain(folder, model, scaling, splits, config)
         if config.choose:
@@ -73,11 +75,13 @@ def train(config: TrainConfig) -> Path:
         history = _fit(folder, model, scaling, splits, config)
         if not folder:
             return Path(cluster.from_chief())
-        figures |= config.spec.figures(with_scaling(model, scaling), splits.test, splits.task)
-        model = _save(folder, model, scaling, splits, config)
+        figures |= _describe_run(splits, config, history)
+        trained, model = with_scaling(model, scaling), _finished(model, scaling, splits, config)
+        _save(folder, model, splits, figures)
         say(f"Testing on {len(splits.test):,} images")
-        figures |= _describe_run(model, splits, config, history)
-        _test_and_export(folder, model, splits, config, figures, pictures)
+        figures |= config.spec.figures(trained, splits.test, splits.task)
+        metrics = _test(folder, model, splits, config, figures, pictures)
+        _export(folder, model, splits, config, metrics)
     with contextlib.suppress(ConnectionError):  # The run is whole, whatever became of the others.
         cluster.from_chief(str(folder))
     return folder
@@ -86,18 +90,17 @@ def train(config: TrainConfig) -> Path:
 def _load_as_begun(config: TrainConfig) -> tuple[Dataset, TrainConfig]:
     """A run that an earlier release began is finished with the defaults of that release."""
     for folder in run_folder.unfinished_runs(config):
-        older = run_folder.older_defaults(folder)
-        if older and all(getattr(config, name) == getattr(TrainConfig, name) for name in older):
-            splits, as_begun = load_data(config.replace(**older))
-            if run_folder.has_flags(folder, as_begun):
-                return splits, as_begun
+        if begun := run_folder.as_begun(folder, config):
+            splits, begun = load_data(begun)
+            if run_folder.has_flags(folder, begun):
+                return splits, begun
     return load_data(config)
 
 
 def _announce(folder: Path, splits: Dataset, config: TrainConfig) -> list[str]:
     """Says what was found. Returns the warnings."""
     warnings = data_warnings(splits)
-    say(describe_data(splits, warnings))
+    say(describe_data(splits, [*warnings, *describe_choice(splits, config)]))
     images = f"{len(splits.train):,} images of {splits.task}"
     weighted = ", weighted equally" if config.class_weights else ""
     say(f"Training {config.model} on {images}{weighted}, into {folder}")
@@ -129,28 +132,32 @@ def _fit(
     return fit_model(model, scaling, splits, config, board, checkpoint)
 
 
-def _save(
-    folder: Path, model: keras.Model, scaling: keras.Layer, splits: Dataset, config: TrainConfig
+def _finished(
+    model: keras.Model, scaling: keras.Layer, splits: Dataset, config: TrainConfig
 ) -> keras.Model:
-    """Returns the model as it is saved, with its preprocessing inside."""
-    size = splits.format.shape[0] if splits.format.resizes else 0
-    model = with_scaling(config.spec.for_prediction(model), scaling, size)
+    """The model as it is saved, with its preprocessing inside."""
+    model = config.spec.for_prediction(model)
+    return with_scaling(model, scaling, resizing_to(splits.format, model))
+
+
+def _save(folder: Path, model: keras.Model, splits: Dataset, figures: dict[str, Any]) -> None:
+    """From here on the run can be used, whatever becomes of its test and its export."""
     with written_whole(folder / run_folder.MODEL) as draft:
         model.save(draft)
     if splits.checksums:
         write_text(folder / run_folder.SPLIT, split_record(splits), ENCODING)
-    return model
+    write_text(folder / run_folder.UNTESTED, json.dumps(figures, indent=2) + "\n")
 
 
-def _describe_run(
-    model: keras.Model, splits: Dataset, config: TrainConfig, history: History
-) -> dict[str, Any]:
-    figures = {
+def _describe_run(splits: Dataset, config: TrainConfig, history: History) -> dict[str, Any]:
+    sides = [max(header[:2]) for header in splits.loader.kinds] or [max(splits.format.shape[:2])]
+    return {
+        "format_version": run_folder.FORMAT_VERSION,
         "task": config.task,
         "model": config.model,
-        "weights": model.count_params(),
         "class_names": splits.task.names,
         "image_shape": splits.format.shape,
+        "longer_sides": [min(sides), max(sides)],
         "pixel_type": splits.format.dtype,
         "pixel_white": splits.format.white,
         "images": {name: len(part) for name, part in splits.parts.items()},
@@ -159,33 +166,51 @@ def _describe_run(
         "kept_epoch": kept_epoch(history),
         "history": history,
     }
-    if splits.task.answer_stays:
-        images = np.asarray(splits.test.sample(IMAGES_CHECKED).images)
-        check = check_invariance(model, images, config.reflections)
-        by_angle = {f"{angle:g}": error for angle, error in check.errors_by_angle.items()}
-        figures["invariance"] = vars(check) | {"errors_by_angle": by_angle}
-    return figures
 
 
-def _test_and_export(
+def _test(
     folder: Path,
     model: keras.Model,
     splits: Dataset,
     config: TrainConfig,
     figures: dict[str, Any],
     pictures: list[Picture],
-) -> None:
+) -> dict[str, Any]:
+    """Writes the report, and returns what metrics.json will hold."""
     test, task = splits.test, splits.task
     scores, outputs = score(task, model, test, config.fill, config.turned_test_images)
-    metrics = {"format_version": run_folder.FORMAT_VERSION} | scores | figures
+    metrics = scores | {"weights": model.count_params()} | figures
+    metrics["warnings"] = task.doubts(scores) + figures["warnings"]
+    if task.answer_stays:
+        images = np.asarray(test.sample(IMAGES_CHECKED).images)
+        check = check_invariance(model, images, config.reflections)
+        by_angle = {f"{angle:g}": error for angle, error in check.errors_by_angle.items()}
+        metrics["invariance"] = vars(check) | {"errors_by_angle": by_angle}
     pictures = [*config.spec.pictures(model, test, task), *pictures]
     parts = {"flags": config.as_flagfile(), "pictures": pictures, **task.report(test, outputs)}
     write_text(folder / run_folder.REPORT, render_report(task, metrics, **parts))
-    version = export_model(
-        model, task, config.export_dir, white=splits.format, max_pixels=config.max_pixels
-    )
-    # It marks the run as finished, so it appears last.
-    write_text(folder / run_folder.METRICS, json.dumps(metrics, indent=2) + "\n")
-    turned, upright = (task.shown(scores[f"{task.score}_{way}"]) for way in ("rotated", "upright"))
+    return metrics
+
+
+def _export(
+    folder: Path, model: keras.Model, splits: Dataset, config: TrainConfig, metrics: dict[str, Any]
+) -> None:
+    """metrics.json marks the run as finished, so it comes last. A failed export cannot stop it."""
+    task, failure = splits.task, None
+    turned, upright = (task.shown(metrics[f"{task.score}_{way}"]) for way in ("rotated", "upright"))
     say(f"Test {task.score.replace('_', ' ')}: {turned} turned, {upright} upright")
-    say(f"Report: {folder / run_folder.REPORT}\nSavedModel: {version}")
+    say("\n".join([*metrics["warnings"], f"Report: {folder / run_folder.REPORT}"]))
+    try:
+        version = export_model(
+            model, task, config.export_dir, white=splits.format, max_pixels=config.max_pixels
+        )
+        say(f"SavedModel: {version}")
+    except Exception as error:  # TensorFlow's errors for an awkward path share no base class.
+        failure = error
+    write_text(folder / run_folder.METRICS, json.dumps(metrics, indent=2) + "\n")
+    if failure:
+        cause = str(failure).strip().partition("\n")[0].rstrip(".")
+        raise OSError(
+            f"The export failed: {cause}. The run itself is finished. Export it with 'rikeras "
+            f"export --run={folder} --export_dir=DIR', where DIR's whole path is plain ASCII."
+        ) from failure

@@ -35,7 +35,9 @@ class Training(Options):
     batch_size: int | None = option(None, "Images a batch.", whole_number)
     scaling: str | None = choice(None, "How pixels are brought to about 0 to 1.", SCALINGS)
     class_weights: bool | None = option(None, "Weigh classes equally. On if their sizes differ.")
-    keep_best: bool = option(True, "Keep the epoch that scores best on validation.", fixed=True)
+    keep_best: bool | None = option(
+        None, "Keep the epoch that scores best on validation. On if that can judge.", fixed=True
+    )
     choose: str | None = option(
         None,
         "Try values on validation: 'learning_rate=0.01,0.03 epochs=5,10'",

@@ -17,6 +17,7 @@ from rikeras.training.config import TrainConfig, having
 from rikeras.training.distribution import join_cluster
 from rikeras.training.optimizing import build_optimizer
 from rikeras.training.options import Optimizing
+from rikeras.training.validating import can_judge
 
 MOMENTUM_LEARNING_RATE = 0.02
 MIN_EPOCHS, MAX_EPOCHS = 6, 40
@@ -59,6 +60,10 @@ def _with_defaults(config: TrainConfig, splits: Dataset) -> TrainConfig:
         defaults["scaling"] = "range"  # An RBM needs pixels within 0 to 1.
     if train.images.shape[1] != train.images.shape[2]:
         defaults["augment_turns"] = "none"  # A turn within an oblong frame cuts off its ends.
+    weighted = (
+        defaults.get("class_weights") if config.class_weights is None else config.class_weights
+    )
+    defaults["keep_best"] = can_judge(splits, bool(weighted))
     unset = {name: value for name, value in defaults.items() if getattr(config, name) is None}
     unset["batch_size"] = min(config.batch_size or defaults["batch_size"], len(train))
     return config.replace(**unset)
@@ -87,4 +92,4 @@ def build_model(config: TrainConfig, splits: Dataset) -> keras.Model:
 
 def build_scaling(config: TrainConfig, splits: Dataset) -> keras.Layer:
     """A mean image does not turn with the picture, so only plain models get one."""
-    return learn_scaling(splits.every_image, config.scaling, config.spec.is_plain)
+    return learn_scaling(splits.every_image, config.scaling, config.spec.is_plain, config.no_data)

@@ -2,6 +2,7 @@
 
 from rikeras.base.arguments import InputError
 from rikeras.runs.checkpoint import data_digest
+from rikeras.runs.devices import describe_device
 from rikeras.tasks.dataset import Dataset
 from rikeras.training.config import TrainConfig, having
 from rikeras.training.distribution import Cluster
@@ -29,12 +30,11 @@ def check_same_job(cluster: Cluster, splits: Dataset, config: TrainConfig) -> No
     raise InputError("Another worker has other flags or images; its own message says which.")
 
 
-def describe_devices(cluster: Cluster, config: TrainConfig) -> str | None:
-    """None for the usual case, one CPU."""
-    kind = cluster.device_kind
+def describe_workers(cluster: Cluster) -> str:
     if not cluster.is_chief:
-        return f"Worker {cluster.worker + 1} of {cluster.workers}; the chief writes the run"
+        place = f"Worker {cluster.worker + 1} of {cluster.workers}; the chief writes the run"
+        return f"{place}. {describe_device()}"
     if cluster.replicas > 1:
         machines = f" of {cluster.workers} workers" if cluster.workers > 1 else ""
-        return f"Each batch is shared by {cluster.replicas} {kind} devices{machines}"
-    return f"On one {kind}" if config.mirrored or kind == "GPU" else None
+        return f"Each batch is shared by {cluster.replicas} {cluster.device_kind} devices{machines}"
+    return describe_device()

@@ -14,18 +14,11 @@ import tensorflow as tf
 import tifffile
 from PIL import Image
 
-from rikeras.cli.main import main
 from rikeras.data import read_image
+from tests.support import run_rikeras as rikeras
 
 DARK, BRIGHT = '=dark, "<b>"', "明るい"
 RUN = "--run=runs/invariant-1"
-
-
-def rikeras(*arguments):
-    """The exit status, standard output and standard error."""
-    out, err = io.StringIO(), io.StringIO()
-    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-        return main(arguments), out.getvalue(), err.getvalue()
 
 
 def contents(folder):
@@ -75,6 +68,7 @@ def test_what_was_found_is_said_before_training(trained, metrics):
     parts = [row["split"] for row in rows if row["label"] == BRIGHT]
     counts = [str(parts.count(part)) for part in ("train", "validation", "test")]
     assert [*counts, BRIGHT] in map(str.split, findings.splitlines())
+    assert "'Patient' for the groups" in findings and "On the CPU" in findings
     assert "of 9×12×1 uint16" in findings and "weighted equally" in findings
     assert "Left out: gone.tif does not exist." in findings
     assert metrics["left_out"] == {"gone.tif": "does not exist"}
@@ -98,12 +92,13 @@ def test_predict_agrees_with_serving_and_outlasts_bad_files():
     Path("new/deep").mkdir(parents=True)
     Path("new/deep/empty.png").touch()
     Path("new/notes.txt").touch()
+    Path("new/photo.heic").touch()
     pixels = np.random.default_rng(0).integers(4096, size=(30, 41), dtype="uint16")
     tifffile.imwrite("=a;b.tif", pixels)
     tifffile.imwrite("new/deep/turned.tif", np.rot90(pixels))
     tifffile.imwrite("new/eight.tif", pixels.astype("uint8"))
     status, out, err = rikeras("predict", RUN, "=a;b.tif", "gone.png", "new", "slides")
-    assert status == 1 and len(err.splitlines()) == 3
+    assert status == 1 and len(err.splitlines()) == 4 and "read: new/photo.heic." in err
     assert all(name in err for name in ("gone.png", "empty.png is empty", "eight.tif is uint8"))
     assert out.startswith('path,label,probability\n"./=a;b.tif",')
 
@@ -118,6 +113,13 @@ def test_predict_agrees_with_serving_and_outlasts_bad_files():
     assert rikeras("predict", RUN, "--output=answers.csv", "slides") == (0, "", "")
     text = Path("answers.csv").read_text("utf-8")
     assert text[0] == "\ufeff" and read_rows(text[1:]) == slides
+
+
+def test_a_whole_scene_gets_an_answer_and_a_warning():
+    tifffile.imwrite("scene.tif", np.full((180, 200), 1500, "uint16"))
+    status, out, err = rikeras("predict", RUN, "scene.tif")
+    assert status == 0 and len(read_rows(out)) == 1
+    assert "scene.tif (180×200)" in err and "12 pixels long" in err and "tiles" in err
 
 
 def test_an_export_reads_twelve_bit_files_as_predict_does():

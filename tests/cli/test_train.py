@@ -83,7 +83,7 @@ def test_flags_txt_repeats_the_run_from_another_folder(trained, in_tmp_path):
         ("--data=gone.npz", "gone.npz does not exist"),
         ("--data=kept/notes.txt", "needs a header"),
         ("--pages=0", "--pages must be"),
-        ("--image_size=32", "sample holds arrays"),
+        ("--classes_in_names", "is for a folder"),
         ("--label_column=kind", "Only a CSV"),
         ("--data=a\nb", "one line"),
         ("--flagfile=gone.flags", "gone.flags"),

@@ -6,7 +6,7 @@ from rikeras.base.arguments import InputError
 from rikeras.data.options import DataOptions
 from rikeras.data.sources.kinds import read_source
 from rikeras.data.sources.loading import Loader
-from rikeras.runs.split_record import with_checksums
+from rikeras.data.sources.names import left_out_lines
 from rikeras.tasks.classify import Classify
 from rikeras.tasks.dataset import load_dataset
 from rikeras.training.findings import data_warnings
@@ -24,6 +24,8 @@ def test_mixed_formats_are_read_and_clutter_is_not(tmp_path):
     for name in ("train/a.tif", "train/b.TIFF", "ship/deep/c.png", "ship/d.JPG", "ship/e.bmp"):
         write(tmp_path, name)
     for name in ("ship/._d.png", "__MACOSX/ship/d.png", ".ipynb_checkpoints/a.png"):
+        write(tmp_path, name)
+    for name in ("ship/@eaDir/d.JPG/SYNOFILE_THUMB_M.jpg", "#recycle/a.png"):
         write(tmp_path, name)
     write(tmp_path, "ship/colour.png", np.dstack([GREY] * 3))
     for name in (".DS_Store", "ship/Thumbs.db", "notes.txt"):
@@ -43,7 +45,15 @@ def test_parts_above_the_classes(tmp_path):
         read_source(str(tmp_path))
 
 
-@pytest.mark.parametrize(("train", "test"), [("training", "testing"), ("seg_train", "Test set")])
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [
+        ("training", "testing"),
+        ("seg_train", "Test set"),
+        ("TrainData", "TestData"),
+        ("learnset", "holdout"),
+    ],
+)
 def test_parts_are_never_taken_for_classes(tmp_path, train, test):
     for part in (train, test):
         write(tmp_path, f"nested/{part}/a/1.gif")
@@ -63,8 +73,8 @@ def test_everything_left_out_has_a_reason(tmp_path):
     assert len(read_source(str(tmp_path), loader=(loader := Loader()))["train"]) == 1
     assert loader.left_out == {
         f"{tmp_path}/loose.png": "is in no class folder",
-        f"{tmp_path}/scans": "holds no image",
-        f"{tmp_path}/a/2.dcm": "is not an image file",
+        f"{tmp_path}/scans": "holds only files that cannot be read (1 .dcm)",
+        f"{tmp_path}/a/2.dcm": "is of a type that cannot be read",
     }
 
 
@@ -90,12 +100,101 @@ def test_each_image_keeps_its_own_path_and_label(tmp_path):
     assert part.labels.tolist() == [str(n % 3) for n in numbers] and len(set(numbers)) == 50
 
 
+def dataset(root, names=(), **options):
+    """Each file has pixels of its own."""
+    for number, name in enumerate(names):
+        write(root, name, GREY + number)
+    return load_dataset(Classify(), DataOptions(data=str(root), **options))
+
+
 def test_a_test_score_that_would_mislead_is_warned_of(tmp_path):
-    for name, pixels in {"train/a/1": GREY, "train/b/1": GREY + 1, "test/a/2": GREY}.items():
-        write(tmp_path, f"{name}.png", pixels)
-    splits = load_dataset(Classify(), DataOptions(data=str(tmp_path)))
-    untested, copies = data_warnings(with_checksums(splits))
-    assert "no test image: b." in untested and "copies of training files" in copies
+    copies = {"train/a/1.png": 0, "train/b/1.png": 1, "val/b/2.png": 1, "val/a/3.png": 2}
+    for name, offset in (copies | {"test/a/4.bmp": 1}).items():
+        write(tmp_path, name, GREY + offset)
+    assert data_warnings(dataset(tmp_path)) == [
+        "These classes have no test image: b.",
+        "Of the validation files, 1 are copies of training files, which favours an overfitted "
+        "epoch.",
+        "Of the test files, 1 are copies of training files, which flatters the score.",
+        "Of the test files, 1 are copies of validation files, which flatters the score.",
+        "Copies of one image have different labels, so one is wrong: "
+        f"{tmp_path}/train/b/1.png and {tmp_path}/test/a/4.bmp.",
+    ]
+
+
+def test_parts_may_lie_within_the_classes(tmp_path):
+    found = dataset(tmp_path, ["a/train/1.png", "a/test/2.png", "b/Train/3.png", "b/test/4.png"])
+    assert found.task.names == ["a", "b"]
+    assert found.test.files == [f"{tmp_path}/a/test/2.png", f"{tmp_path}/b/test/4.png"]
+
+
+def test_folders_that_hold_the_same_folders_may_not_be_classes(tmp_path):
+    def twins(root, *outer):
+        names = (f"{a}/{b}/{n}.png" for a in outer for b in ("cat", "dog") for n in range(3))
+        return dataset(tmp_path / root, names)
+
+    (warning,) = data_warnings(twins("unclear", "Lernen", "Prüfen"))
+    assert "Lernen, Prüfen each hold the same folders (cat, dog)" in warning
+    with pytest.raises(InputError, match="fold1, fold2 each hold the same folders"):
+        twins("clear", "fold1", "fold2")
+
+
+def as_folders(root, labels):
+    return dataset(root, [f"{label}/{n}.png" for label in labels for n in range(5)])
+
+
+def as_table(root, labels):
+    rows = [f'{write(root, f"{n}.png", GREY + n)},"{x}"' for n, x in enumerate(labels * 5)]
+    (root / "labels.csv").write_text("\n".join(["path,label", *rows]), "utf-8")
+    return dataset(root / "labels.csv")
+
+
+@pytest.mark.parametrize("source", [as_folders, as_table])
+def test_folders_and_tables_spell_classes_by_one_rule(tmp_path, source):
+    same = ["cat", "cat ", "forêt", "fore\u0302t", "big  dog", "big dog", "none"]
+    found = source(tmp_path / "same", [*same, "<NA>", "nan", "N.A."])
+    assert found.task.names == ["big dog", "cat", "forêt", "none"]
+    assert sum(map(len, found.parts.values())) == 5 * len(same)
+    for number, (a, b) in enumerate([("Cat", "cat"), ("1", "1.00"), ("01", "1"), ("3", "3.0")]):
+        with pytest.raises(InputError, match=f"{a!r}, {b!r} differ only in how they are written"):
+            source(tmp_path / str(number), [a, b, "dog"])
+
+
+@pytest.mark.parametrize("form", ["{}_{}", "{}{}", "{}.{}", "{} ({})", "{1}-{0}", "{}_{}_3"])
+def test_a_flat_folder_may_have_its_classes_in_its_names(tmp_path, form):
+    classes = ["rolled-in_scale", "scratches"]
+    with pytest.raises(InputError, match="give --classes_in_names"):
+        dataset(tmp_path, [f"{form.format(name, n)}.jpg" for name in classes for n in range(8, 13)])
+    found = dataset(tmp_path, classes_in_names=True)
+    assert found.task.names == classes and not found.loader.left_out
+    assert all(
+        classes[n] in path for n, path in zip(found.test.labels, found.test.files, strict=True)
+    )
+
+
+def test_roboflows_parts_each_have_a_table(tmp_path):
+    for number, part in enumerate(("train", "valid", "test")):
+        for name in ("1.jpg", "2.jpg"):
+            write(tmp_path, f"{part}/{name}", GREY + number)
+        rows = "filename, other, target\n1.jpg, 0, 1\n2.jpg, 1, 0\n"
+        (tmp_path / part / "_classes.csv").write_text(rows)
+    found = dataset(tmp_path)
+    assert found.task.names == ["other", "target"] and not found.loader.left_out
+    assert found.validation.files == [f"{tmp_path}/valid/{n}.jpg" for n in (2, 1)]
+
+
+def test_what_pillow_reads_is_read_and_the_rest_is_counted(tmp_path):
+    for name in ("a/1.avif", "a/2.jp2", "a/3.tga", "a/4.pcx"):
+        write(tmp_path, name, quality=100)
+    (tmp_path / "b").mkdir()
+    for number in range(30):
+        for name in (f"a/{number}.heic", f"b/{number}.HEIC"):
+            (tmp_path / name).write_text("no decoder")
+    part = read_source(str(tmp_path), loader=(loader := Loader()))["train"]
+    np.testing.assert_allclose(np.asarray(part.images)[..., 0], [GREY] * 4, atol=2)
+    assert "only files that cannot be read (30 .heic)" in loader.found.warnings[0]
+    *named, rest = left_out_lines(loader.left_out)
+    assert len(named) == 20 and "11 of which each is of a type that cannot be read" in rest
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,10 @@ from rikeras.base.arguments import InputError
 from rikeras.data.feeding.scaling import learn_scaling
 from rikeras.data.reading.formats import ImageFormat, choose_format
 from rikeras.data.reading.images import Header, Reader
+from rikeras.data.sources.kinds import read_source
 from rikeras.data.store import StoredImages
 from rikeras.geometry.resizing import resize
+from rikeras.layers.resize import FitToFrame
 from rikeras.training import TrainConfig
 from rikeras.training.recipes import build_model, load_data
 from tests.support import noise
@@ -118,3 +120,36 @@ def test_images_on_disk_are_indexed_like_an_array(rows, span):
 def test_a_dark_images_counts_are_not_taken_for_fewer_bits(in_tmp_path, dtype, brightest):
     with pytest.raises(InputError, match="do not show which value is white"):
         converted(ImageFormat((1, 2, 1), "uint16", 65535), np.array([[0, brightest]], dtype))
+
+
+def test_a_deeper_file_among_shallow_ones_keeps_its_levels(tmp_path):
+    (tmp_path / "a").mkdir()
+    deep = np.array([[0, 1, 2, 65535]], "uint16")
+    for number, pixels in enumerate([deep, *[np.full((1, 4), 9, "uint8")] * 2]):
+        Image.fromarray(pixels).save(tmp_path / f"a/{number}.png")
+    images = read_source(str(tmp_path))["train"].images
+    np.testing.assert_allclose(images[0][..., 0], deep / 257, rtol=1e-6)
+
+
+def test_fractions_never_pass_for_counts_and_no_offset_flattens_an_image(in_tmp_path):
+    Path("a").mkdir()
+    tifffile.imwrite("a/1.tif", np.array([[0.1, 0.9]], "float32"))
+    tifffile.imwrite("a/2.tif", np.array([[1000, 9000]], "int16"))
+    with pytest.raises(InputError, match="scaled differently"):
+        read_source(".")
+    form = ImageFormat((1, 2, 1), "float32", 1)
+    with pytest.raises(InputError, match="holds counts"):
+        form.read(Path("a/2.tif"), Reader())
+    with pytest.raises(InputError, match="subtract the offset"):
+        converted(form, np.array([[1e9, 1e9 + 20]]))
+
+
+@given(st.integers(1, 30), st.integers(1, 30), st.booleans())
+@example(9, 9, False)
+@example(12, 20, False)
+def test_the_layer_fits_an_oblong_frame_as_reading_does(height, width, is_square):
+    images = np.random.default_rng(0).integers(
+        4096, size=(6, height, height if is_square else width, 2)
+    )
+    expected = [*map(ImageFormat((12, 20, 2), "uint16").to_frame, images)]
+    np.testing.assert_allclose(FitToFrame(12, 20)(images.astype("float32")), expected, atol=0.01)

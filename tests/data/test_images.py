@@ -5,6 +5,7 @@ import struct
 import zlib
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -14,7 +15,10 @@ from PIL import Image, ImageOps
 import rikeras
 from rikeras.base.arguments import InputError
 from rikeras.data import read_image
+from rikeras.data.reading.formats import ImageFormat
+from rikeras.serving.image_bytes import decode
 
+PNG = b"\x89PNG\r\n\x1a\n"
 RNG = np.random.default_rng(0)
 LEVELS = np.arange(4096, dtype="uint16").reshape(32, 128)
 COLOUR = RNG.integers(256, size=(6, 8, 3), dtype="uint8")
@@ -100,13 +104,14 @@ def test_pages_need_a_rule():
         )
 
 
-def test_a_huge_image_is_refused_from_its_header_alone():
-    def chunk(body):
-        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+def chunk(body):
+    return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
 
+
+def test_a_huge_image_is_refused_from_its_header_alone():
     header = b"IHDR" + struct.pack(">IIBBBBB", 50_000, 50_000, 8, 0, 0, 0, 0)
     with open("huge.png", "wb") as file:
-        file.write(b"\x89PNG\r\n\x1a\n" + chunk(header) + chunk(b"IDAT"))
+        file.write(PNG + chunk(header) + chunk(b"IDAT"))
     with pytest.raises(InputError, match="more than 50,000,000 pixels; raise --max_pixels"):
         read_image("huge.png")
     tifffile.imwrite("a.tif", LEVELS)
@@ -140,3 +145,32 @@ def test_16_bits_are_never_cut_to_8():
     Path("a.ppm").write_bytes(b"P6 1 1 65535 " + bytes(6))
     with pytest.raises(InputError, match="save it as PNG or TIFF"):
         read_image("a.ppm")
+
+
+@pytest.mark.parametrize("bands", [1, 3, 4])
+def test_jpeg_2000_keeps_its_depth_and_its_bands(bands):
+    pixels = RNG.integers(4096, size=(20, 24, bands), dtype="uint16")
+    Path("a.jp2").write_bytes(imagecodecs.jpeg2k_encode(pixels, reversible=True, bitspersample=12))
+    np.testing.assert_array_equal(read_image("a.jp2"), pixels, strict=True)
+
+
+def test_a_deep_avif_is_not_cut_to_8_bits():
+    pixels = RNG.integers(1024, size=(16, 16, 3), dtype="uint16")
+    Path("a.avif").write_bytes(imagecodecs.avif_encode(pixels, bitspersample=10))
+    with pytest.raises(InputError, match="more than 8 bits"):
+        read_image("a.avif")
+
+
+@pytest.mark.parametrize("bits", [1, 2, 4, 8, 16])
+def test_a_grey_pngs_transparent_value_is_white_here_and_in_serving(bits):
+    levels = np.arange(16) % min(2**bits, 4)
+    row = np.packbits((levels[:, None] >> np.arange(bits)[::-1]) & 1).tobytes()
+    header = b"IHDR" + struct.pack(">IIBBBBB", 16, 1, bits, 0, 0, 0, 0)
+    clear = int(bits > 1)
+    bodies = [header, b"tRNS" + struct.pack(">H", clear), b"IDAT" + zlib.compress(b"\0" + row)]
+    Path("a.png").write_bytes(png := PNG + b"".join(map(chunk, [*bodies, b"IEND"])))
+    white, dtype = (65535, "uint16") if bits == 16 else (255, "uint8")
+    expected = np.where(levels == clear, white, levels * white // (2**bits - 1))
+    np.testing.assert_array_equal(read_image("a.png").ravel(), expected)
+    served = decode(tf.constant(png), ImageFormat((1, 16, 1), dtype), 100)
+    np.testing.assert_allclose(np.ravel(served), expected, atol=0.01)

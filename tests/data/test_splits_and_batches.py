@@ -12,7 +12,7 @@ from rikeras.data.parts import Part
 from rikeras.data.store import StoredImages
 from rikeras.geometry.turning import turn_images
 from rikeras.tasks.classify import Classify
-from rikeras.training.fitting import image_weights
+from rikeras.training.validating import image_weights
 from tests.support import noise, rot90
 
 

@@ -1,6 +1,7 @@
 """A CSV of labels, as spreadsheets save it."""
 
 import numpy as np
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,8 +9,9 @@ from hypothesis import strategies as st
 from rikeras.base.arguments import InputError
 from rikeras.data.feeding.splits import hold_out, make_splits
 from rikeras.data.parts import Part
+from rikeras.data.sources.columns import Columns
 from rikeras.data.sources.spreadsheets import text_cell
-from rikeras.data.sources.tables import Columns, list_table
+from rikeras.data.sources.tables import list_table
 
 CLEAN = "path,label\nscans/a.png,cat\nscans/b é.png,=dog\n"
 
@@ -42,6 +44,11 @@ def listed(tmp_path):
         CLEAN.replace("é", "e\u0301").replace("=dog", "'=dog"),
         CLEAN.removeprefix("path,label\n"),
         CLEAN + CLEAN,
+        CLEAN.replace(".png", ""),
+        "id,diagnosis\na,cat\nb é,=dog",
+        "image_id,age,label\na,3,cat\nb é,4,=dog",
+        "filename, cat, =dog, Unlabeled\na.png, 1, 0, 0\nb é.png, 0, 1, 0\nc.png, 0, 0, 1",
+        "image,=dog,cat\na,0.0,1.0\nb é,1.0,0.0",
         CLEAN.replace("scans/", ""),
         "path,label,Part\nscans/a.png,cat,leaf\nscans/b é.png,=dog,root",
         'note,label,path\n"x, ""y""",=dog,scans/b é.png\n,cat,scans/a.png',
@@ -60,14 +67,14 @@ def test_every_spelling_gives_the_same_files(listed, tmp_path, text):
         ("a,b,c\n1,2,3\n", "--path_column and --label_column"),
         ("file,image,label\na,b,c\n", "give --path_column"),
         (CLEAN + "scans/a.png,dog\n", "line 4, and line 2 disagree"),
-        (CLEAN + "c.png,Cat\n", "'Cat', but others have 'cat'"),
+        ("file,cat,dog\na.png,1,1\n", "line 2, has a 1 under cat, dog"),
         (CLEAN + "c.png,cat,black\n", "line 4, has more cells"),
         (CLEAN + 'c.png,"cat\nd.png,cat\n', "quote left open"),
         ("path,label,split\na.png,cat,later\n", "not train, val or test"),
         ("path,label,patient\na.png,cat,\n", "has no group"),
         ("path,label,patient\na.png,cat,#DIV/0!\n", "has no group"),
-        ("path,label\na.png,3\nb.png,3.0\n", "'3.0', but others have '3'"),
-        ("path,label\na.png,#REF!\nb.png,NA\n", "no row"),
+        ("path,label\na.png,TrainData\nb.png,TestData\n", "parts and not classes"),
+        ("path,label\na.png,#REF!\nb.png,NA\nc.png,<NA>\nd.png,n/a", "no row"),
         ("path,label\n", "no row"),
     ],
 )
@@ -105,6 +112,63 @@ def test_a_name_never_leads_to_another_file_of_that_name(listed, tmp_path):
 def test_one_patient_is_one_group_however_the_number_is_written(listed):
     text = "path,label,patient\na.png,x,17\nb.png,x,17.0\nc.png,x,\uff11\uff17\nd.png,x,17.5\n"
     assert sorted(entry.group for entry in listed(text).entries) == ["17", "17", "17", "17.5"]
+
+
+def test_a_class_may_be_called_target_and_so_may_a_label_of_0_and_1(listed):
+    one_hot = listed("file,other,target\na.png,0,1\nb.png,1,0\nc.png,0,1")
+    assert [entry.label for entry in one_hot.entries] == ["other", "target", "target"]
+    binary = listed("file,blurred,target\na.png,0,1\nb.png,0,0\nc.png,1,0")
+    assert [entry.label for entry in binary.entries] == ["0", "0", "1"]
+
+
+@pytest.mark.parametrize("written", ["00007", "7"])
+def test_an_id_leads_to_the_training_image(listed, tmp_path, written):
+    for name in ("train/00007.png", "train/00070.png", "test/00007.png"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    assert listed(f"id,label\n{written},cat").entries[0].path == tmp_path / "train/00007.png"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "path,label,Usage\na.png,cat,Training\nb.png,dog,PublicTest",
+        "path,label,split\na.png,cat,TrainData\nb.png,dog,TestData",
+        "path,label\nset/TrainData/cat/a.png,cat\nset/TestData/dog/b.png,dog",
+    ],
+)
+def test_parts_are_found_by_their_values(listed, text):
+    assert [entry.part for entry in listed(text).entries] == ["train", "test"]
+
+
+def test_the_columns_are_accounted_for(listed, tmp_path):
+    text = "path,label,age,lesion_id\na.png,x,3,L1\nb.png,x,3,L1\nc.png,y,4,L2"
+    assert listed(text).notes == [
+        f"Columns used in {tmp_path}/labels.csv: 'path' for the files, 'label' for the labels. "
+        "Not used: 'age', 'lesion_id'."
+    ]
+    (warning,) = listed(text).warnings
+    assert "'lesion_id'" in warning and "--group_column" in warning
+    assert not listed(text, group="lesion_id").warnings and not listed(text, group="none").warnings
+
+
+def test_a_workbook_reads_as_its_csv_would(listed, tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "labels.xlsx"
+    book.active.append(["Read me"])
+    sheet = book.create_sheet()
+    for row in [["May"], [], [None, "File", "Class"], [None, "a.png", 3], [None, "b é.png"]]:
+        sheet.append(row)
+    sheet.merge_cells("C4:C5")
+    book.save(path)
+    expected = listed("path,label\nscans/a.png,3\nscans/b é.png,3").entries
+    assert list_table(path, Columns()).entries == expected
+    book.copy_worksheet(sheet)
+    book.save(path)
+    with pytest.raises(InputError, match="several sheets"):
+        list_table(path, Columns())
+    path.write_bytes(path.read_bytes()[:300])
+    with pytest.raises(InputError, match="cannot be read as a workbook"):
+        list_table(path, Columns())
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t1"])

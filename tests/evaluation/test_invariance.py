@@ -6,6 +6,7 @@ from keras import layers, ops
 
 import rikeras
 from rikeras import check_invariance
+from rikeras.evaluation.angles import outputs_at
 from tests.support import noise, rot90
 
 IMAGES = noise(3, 12, 12, 1)
@@ -131,3 +132,18 @@ def test_half_precision_is_not_a_fault_and_hides_none(policy):
 def test_bad_images_are_refused(images):
     with pytest.raises(ValueError, match="images must be"):
         check_invariance(network(), images)
+
+
+def test_tf32_is_off_while_a_model_is_checked_or_scored_and_on_again_afterwards():
+    is_on, seen = tf.config.experimental.tensor_float_32_execution_enabled, []
+
+    class Watcher(keras.layers.GlobalMaxPooling2D):
+        def call(self, inputs):
+            seen.append(is_on())
+            return super().call(inputs)
+
+    model = keras.Sequential([keras.Input((4, 4, 1)), Watcher()])
+    seen.clear()
+    rikeras.check_invariance(model, noise(2, 4, 4, 1))
+    outputs_at(model, noise(2, 4, 4, 1), 0)
+    assert seen and not any(seen) and is_on()

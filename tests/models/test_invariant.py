@@ -79,6 +79,19 @@ def test_plain_fit_learns_turned_digits_in_a_few_dozen_steps(digits):
     assert model.evaluate(rot90(images[-500:]), labels[-500:], verbose=0)[1] > 0.7
 
 
+def test_a_step_compiles_with_xla_as_it_would_on_a_gpu():
+    def loss_after_a_step(jit_compile):
+        keras.utils.set_random_seed(0)
+        model = build_invariant_model((9, 9, 1), 3, width="tiny", stages=2, dropout=0)
+        model.compile(model.optimizer, model.loss, jit_compile=jit_compile)
+        assert model.jit_compile == jit_compile
+        return [model.train_on_batch(noise(6, 9, 9, 1), np.arange(6) % 3) for _ in range(2)]
+
+    compiled = loss_after_a_step(True)
+    assert compiled[1] < compiled[0]
+    np.testing.assert_allclose(compiled, loss_after_a_step(False), rtol=1e-2)
+
+
 def test_larger_images_get_a_deeper_network():
     depths = [len(build_invariant_model((n, n, 1), 2).layers) for n in (28, 64, 128)]
     assert depths[0] < depths[1] < depths[2]

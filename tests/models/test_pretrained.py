@@ -21,6 +21,15 @@ def weights():
         pytest.skip("Hugging Face cannot be reached.")
 
 
+def test_a_proxys_error_is_one_line_that_says_what_to_do(monkeypatch):
+    def refuse(*_):
+        raise RuntimeError("407 Proxy Authentication Required\nand more")  # httpx's is no OSError.
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", refuse)
+    with pytest.raises(ValueError, match=r"^[^\n]*407 Proxy[^\n]*--pretrained_weights"):
+        rikeras.build_pretrained_model((8, 8, 3), 2)
+
+
 def test_our_resnet_gives_timms_outputs(weights):
     model = rikeras.build_pretrained_model((None, None, 3))
     for sides, logits in np.load(ROOT / "tests/fixtures/timm_resnet18.npz").items():

@@ -7,6 +7,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
 
 import rikeras
 from rikeras.models.precision import building_in, to_float32
@@ -55,7 +56,7 @@ def saved_model(version):
 
 
 def tflite(version):
-    interpreter = tf.lite.Interpreter(str(version / "model.tflite"))
+    interpreter = Interpreter(str(version / "model.tflite"))
     assert not [op for op in interpreter._get_ops_details() if op["op_name"].startswith("Flex")]
     return lambda images: interpreter.get_signature_runner()(images=images)["probabilities"]
 

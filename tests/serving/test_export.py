@@ -11,6 +11,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
@@ -190,7 +191,7 @@ def test_a_wide_model_serves_few_images_by_convolutions_and_many_by_products(tmp
     expected = np.concatenate([model(image[None]) for image in images])
     assert np.ptp(expected, axis=0).min() > 1e-2
     served = tf.saved_model.load(str(version))
-    lite = tf.lite.Interpreter(str(version / "model.tflite")).get_signature_runner()
+    lite = Interpreter(str(version / "model.tflite")).get_signature_runner()
     for classify, count in itertools.product((served.signatures["serving_default"], lite), (2, 20)):
         found = classify(images=images[:count])["probabilities"]
         np.testing.assert_allclose(found, expected[:count], atol=1e-5)

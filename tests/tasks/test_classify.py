@@ -36,3 +36,18 @@ def test_the_surest_mistakes_come_first():
     probabilities = np.array([[0.4, 0.6], [0.99, 0.01], [0.1, 0.9], [0.8, 0.2]])
     part = Part(np.arange(4), np.array([0, 0, 0, 1]))
     assert Classify(names="ab").report(part, probabilities)["mistaken_images"].tolist() == [2, 3, 0]
+
+
+@pytest.mark.parametrize(
+    ("images", "recalls", "is_doubted"),
+    [
+        ((300, 6), (1, 0), True),  # 98% correct, by always giving the commoner class.
+        ((300, 6), (0.9, 0.8), False),
+        ((50, 50), (0.6, 0.5), True),
+        ((500, 500), (0.6, 0.5), False),
+        ((1, 1), (1, 1), False),
+    ],
+)
+def test_guessing_is_judged_by_the_mean_recall(images, recalls, is_doubted):
+    rows = {n: {"images": images[n], "recall": recalls[n]} for n in range(2)}
+    assert bool(Classify(names=["a", "b"]).doubts({"by_class": rows})) == is_doubted

@@ -73,7 +73,8 @@ def ordered_batches(part: Part, scaling: keras.Layer, batch_size: int = 100) -> 
 def _fetcher(array: Images) -> Callable[[tf.Tensor], tf.Tensor]:
     """Rows -> their values, from memory or from disk."""
     if isinstance(array, np.ndarray):
-        return partial(tf.gather, tf.constant(array))
+        with tf.device("CPU"):  # Or all of it would be copied to the GPU.
+            return partial(tf.gather, tf.constant(array))
 
     def fetch(rows: tf.Tensor) -> tf.Tensor:
         batch = tf.numpy_function(array.__getitem__, [rows], array.dtype, stateful=False)

@@ -9,7 +9,7 @@ import numpy as np
 from rikeras.base.arguments import InputError
 from rikeras.base.sampling import balanced_rows
 from rikeras.data.parts import Part
-from rikeras.data.reading.formats import ImageFormat, format_of
+from rikeras.data.reading.formats import ImageFormat, format_of, require_one_scale
 from rikeras.data.sources.loading import Loader
 from rikeras.data.store import Images, band_range, joined
 
@@ -169,5 +169,4 @@ def _require_separate_groups(parts: dict[str, Part]) -> None:
 
 def _require_one_scale(images: dict[str, Images]) -> None:
     peaks = {name: float(band_range(pixels)[1].max()) for name, pixels in images.items()}
-    if 0 < min(peaks.values()) <= 1 and max(peaks.values()) > 100:
-        raise InputError(f"The parts are scaled differently; their brightest pixels are {peaks}.")
+    require_one_scale("parts", peaks)

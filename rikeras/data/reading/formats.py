@@ -8,13 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
+from rikeras.base.arguments import InputError
+from rikeras.data.parts import TOO_FINE, is_too_fine
 from rikeras.data.reading.images import Header, Reader, Unreadable
+from rikeras.data.reading.no_data import is_unusable
 from rikeras.data.store import Images, StoredImages
 from rikeras.geometry.resizing import resize
 
 MAX_DEFAULT_SIZE = 128
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601, as Pillow has it.
 WHITES = (1, 255, 65535)
+FRACTION_PEAK, COUNT_PEAK = 1.5, 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +32,7 @@ class ImageFormat:
         resizes: Whether the training images were resized. The model then resizes its input too.
         may_turn: Whether an image may be turned to lie as an oblong frame does. Only a task whose
             answer stays can allow that.
+        keeps_fractions: Whether images are stored as floats, since some files are deeper.
     """
 
     shape: tuple[int, ...]
@@ -35,14 +40,25 @@ class ImageFormat:
     white: int | None = None
     resizes: bool = False
     may_turn: bool = True
+    keeps_fractions: bool = False
+
+    @property
+    def storage(self) -> str:
+        return "float32" if self.keeps_fractions else self.dtype
 
     def read(self, path: Path, reader: Reader) -> np.ndarray:
         """The file's pixels in this format, as floats."""
-        image = reader.read(path)
-        if image.dtype.kind == "f" and not np.abs(image).max() <= np.finfo(np.float32).max:
+        return self.convert(reader.read(path), path)
+
+    def convert(self, image: np.ndarray, path: Path) -> np.ndarray:
+        if image.dtype.kind == "f" and is_unusable(image).any():
             raise Unreadable(
-                path, "has NaN or infinite pixels; give --no_data=0, or another value for them"
+                path,
+                "has NaN or infinite pixels, or a no-data value that it does not declare; give "
+                "--no_data=0, or another value for them",
             )
+        if is_too_fine(image):
+            raise Unreadable(path, TOO_FINE)
         return self._convert(image, self._depth_factor(image, path), path)
 
     def convert_all(self, images: Images, source: str) -> Images:
@@ -52,19 +68,21 @@ class ImageFormat:
         images, path = np.asarray(images), Path(source)
         factor = self._depth_factor(images, path)
         converted = (self.stored(self._convert(image, factor, path)) for image in images)
-        return StoredImages.of(converted, self.shape, self.dtype)
+        return StoredImages.of(converted, self.shape, self.storage)
 
     def _convert(self, image: np.ndarray, factor: float, path: Path) -> np.ndarray:
-        image = self._to_frame(self._without_alpha(image, path)) * np.float32(factor)
+        image = self.to_frame(self._without_alpha(image, path)) * np.float32(factor)
         if image.shape[2] == 3 and self.shape[2] == 1:
             return image @ LUMA[:, None]
         return np.broadcast_to(image, self.shape)
 
     def stored(self, image: np.ndarray) -> np.ndarray:
         """Floats from `read`, at this format's depth."""
-        return (image if self.dtype == "float32" else np.rint(image)).astype(self.dtype)
+        return (image if self.storage == "float32" else np.rint(image)).astype(self.storage)
 
     def _depth_factor(self, image: np.ndarray, path: Path) -> float:
+        if self.white == 1 and image.dtype.kind == "i" and image.max() > COUNT_PEAK:
+            raise Unreadable(path, "holds counts, but the training images hold fractions of 1")
         if stored_type(image.dtype) == self.dtype:
             return 1
         white = white_level(image)
@@ -89,16 +107,23 @@ class ImageFormat:
             return image[..., :-1]
         raise Unreadable(path, f"has {bands} bands, but the training images have {wanted}")
 
-    def _to_frame(self, image: np.ndarray) -> np.ndarray:
+    def to_frame(self, image: np.ndarray) -> np.ndarray:
         height, width = self.shape[:2]
         if self.may_turn and height != width and image.shape[0] == image.shape[1]:
             # It fits no way round better than another, so all its turns must choose the same one.
-            image = min((np.rot90(image, k) for k in range(4)), key=lambda each: each.tobytes())
+            image = min((np.rot90(image, k) for k in range(4)), key=_sort_key)
         elif self.may_turn and (image.shape[0] - image.shape[1]) * (height - width) < 0:
             image = np.rot90(image)
         if image.shape[:2] == (height, width):
             return image.astype(np.float32)
         return resize(image, height, width)
+
+
+def _sort_key(image: np.ndarray) -> bytes:
+    """Low byte first, as `layers.resize` has it."""
+    values = image.astype(np.float32)
+    keys = values % 256 * 256 + values // 256
+    return (keys.astype(float) - keys.min()).astype(">f8").tobytes()  # These sort as numbers do.
 
 
 def has_opaque_alpha(image: np.ndarray) -> bool:
@@ -121,6 +146,13 @@ def white_level(pixels: np.ndarray) -> int | None:
     return next((white for white in whites if white / 4 < float(pixels.max()) <= white), None)
 
 
+def require_one_scale(what: str, peaks: dict[str, float]) -> None:
+    """Fractions of 1 beside counts would be read as black."""
+    if peaks and 0 < min(peaks.values()) <= FRACTION_PEAK and max(peaks.values()) > COUNT_PEAK:
+        each = ", ".join(f"{peak:g} in {name}" for name, peak in peaks.items())
+        raise InputError(f"The {what} are scaled differently; their brightest pixels are {each}.")
+
+
 def format_of(images: Images, may_turn: bool = True) -> ImageFormat:
     """That of images which are already arrays."""
     white = white_level(np.asarray(images))
@@ -138,6 +170,7 @@ def choose_format(headers: Sequence[Header], size: int | None) -> ImageFormat:
 
     usual = statistics.median_high(max(header[:2]) for header in headers)
     size = min(usual, MAX_DEFAULT_SIZE) if size is None else size or usual
-    if size == usual and len({header[:2] for header in headers}) == 1:
-        return ImageFormat((*headers[0][:2], channels), dtype)
-    return ImageFormat((size, size, channels), dtype, resizes=True)
+    resizes = size != usual or len({header[:2] for header in headers}) > 1
+    sides = (size, size) if resizes else headers[0][:2]
+    is_mixed = any(np.dtype(name).itemsize > np.dtype(dtype).itemsize for name in depths)
+    return ImageFormat((*sides, channels), dtype, resizes=resizes, keeps_fractions=is_mixed)

@@ -13,9 +13,10 @@ from PIL import Image, UnidentifiedImageError
 
 from rikeras.base.arguments import InputError, whole_number
 from rikeras.data.options import MAX_PIXELS, any_number, check_pages
-from rikeras.data.reading.decoding import Opened, open_image
-
-SUFFIXES = ".bmp .gif .jfif .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split()  # noqa: SIM905
+from rikeras.data.reading.decoding import open_image
+from rikeras.data.reading.no_data import filled, is_marked, is_unusable, with_band_means
+from rikeras.data.reading.opened import Opened
+from rikeras.data.reading.remarks import heeding_remarks
 
 
 class Unreadable(InputError):
@@ -31,6 +32,7 @@ class Header(NamedTuple):
     width: int
     channels: int
     dtype: str
+    has_marker: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,15 +59,39 @@ class Reader:
         """What `read` would give, found without decoding."""
         with self._open(path) as image:
             pages, height, width, channels = image.shape
-        return Header(
-            height, width, channels * (pages if self.pages == "bands" else 1), image.dtype.name
-        )
+        channels *= pages if self.pages == "bands" else 1
+        return Header(height, width, channels, image.dtype.name, self._marker(image) is not None)
 
     def read(self, path: Path) -> np.ndarray:
-        with self._open(path) as image:
+        """For a model: pixels that the file marks as no data take their band's mean."""
+        image = self.read_masked(path)
+        if not isinstance(image, np.ma.MaskedArray):
+            return image
+        if np.ma.getmaskarray(image).all(axis=(0, 1)).any():
+            raise Unreadable(path, "has a band with no data at all; --no_data=0 would fill it")
+        return with_band_means(image)
+
+    def read_masked(self, path: Path) -> np.ndarray:
+        """A masked array if some pixels have no data, and `no_data` gives them no value."""
+        with self._open(path, aloud=True) as image:
             pages = image.decode().astype(image.dtype.name, copy=False)
-        if self.no_data is not None and pages.dtype.kind == "f":
-            pages = np.where(np.isfinite(pages), pages, self.no_data)
+        if (marker := self._marker(image)) is not None:
+            missing = is_marked(pages, marker)
+        elif self.no_data is not None and pages.dtype.kind == "f":
+            missing = is_unusable(pages)
+        else:
+            return self._merged(pages)
+        if self.no_data is not None:
+            return self._merged(filled(pages, missing, self.no_data))
+        merged = self._merged(np.ma.masked_array(np.where(missing, 0, pages), missing))
+        return merged if np.ma.is_masked(merged) else np.asarray(merged)
+
+    def _marker(self, image: Opened) -> float | None:
+        """Black in 8 bits is often a real value, and harms no scaling, so it stays by default."""
+        is_black = image.marker == 0 and image.dtype == np.uint8
+        return None if is_black and self.no_data is None else image.marker
+
+    def _merged(self, pages: np.ndarray) -> np.ndarray:
         if len(pages) == 1:
             return pages[0]
         if self.pages == "max":
@@ -74,17 +100,17 @@ class Reader:
             mean = pages.mean(axis=0)
             return (mean if pages.dtype.kind == "f" else np.rint(mean)).astype(pages.dtype)
         if self.pages == "bands":
-            return np.concatenate(pages, axis=-1)
+            return pages.transpose(1, 2, 0, 3).reshape(*pages.shape[1:3], -1)
         return pages[int(self.pages or 1) - 1]
 
     @contextlib.contextmanager
-    def _open(self, path: Path) -> Iterator[Opened]:
+    def _open(self, path: Path, aloud: bool = False) -> Iterator[Opened]:
         if not os.path.isfile(path):
             raise Unreadable(path, "is not a file" if os.path.exists(path) else "does not exist")
         if not path.stat().st_size:
             raise Unreadable(path, "is empty")
         try:
-            with open_image(path) as image:
+            with heeding_remarks(path, aloud), open_image(path) as image:
                 if reason := self._refusal(image):
                     raise Unreadable(path, reason)
                 yield image
@@ -126,11 +152,13 @@ def read_image(
     """(height, width, channels) in the file's own bit depth.
 
     A photo comes as a viewer shows it, with transparency over white. A TIFF keeps every band.
+    Pixels that a TIFF marks as no data come as NaN, so an image that has any comes as floats.
 
     Args:
         pages: For a file with several: "max" or "mean" merges them, "bands" makes them channels,
             and a number, from 1, picks one. Without it, such a file is refused.
-        no_data: Replaces NaN and infinite pixels.
+        no_data: Replaces those, and any other NaN or infinite pixels.
         max_pixels: A larger image, counting all its pages, is refused from its header.
     """
-    return Reader(pages, no_data, max_pixels).read(Path(path))
+    image = Reader(pages, no_data, max_pixels).read_masked(Path(path))
+    return filled(np.asarray(image), np.ma.getmaskarray(image), np.nan)

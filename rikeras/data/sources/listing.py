@@ -2,19 +2,23 @@
 
 import dataclasses
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from rikeras.data.reading.images import SUFFIXES
+from rikeras.data.reading.decoding import SUFFIXES
 
-PART_WORDS = {
-    "train": {"train", "training"},
-    "validation": {"val", "valid", "validation"},
-    "test": {"test", "testing"},
+# What Windows, macOS, Linux and the Synology and QNAP servers put among people's files.
+CLUTTER = {
+    *("__macosx", "thumbs.db", "desktop.ini", "$recycle.bin", "system volume information"),
+    *("lost+found", "__pycache__", "@eadir", "@tmp", "#recycle", "#snapshot", "@recycle"),
+    *("@__thumb", "@recently-snapshot"),
 }
-CLUTTER = {"__macosx", "thumbs.db", "desktop.ini"}
+# Nobody expects an answer for these.
+TEXT_SUFFIXES = {
+    *(".txt", ".csv", ".tsv", ".xlsx", ".json", ".xml", ".yaml", ".md", ".html", ".log", ".py"),
+    *(".tfw", ".jgw", ".pgw", ".prj", ".ovr"),
+}
 
 
 class Entry(NamedTuple):
@@ -26,32 +30,46 @@ class Entry(NamedTuple):
 
 @dataclasses.dataclass
 class Listing:
-    """`left_out` maps a name to a reason, which completes a sentence that starts with it."""
+    """
+    Attributes:
+        left_out: Each name's reason, which completes a sentence that starts with the name.
+        notes: How the source was understood.
+        warnings: Ways in which it may have been misunderstood.
+    """
 
     entries: list[Entry] = dataclasses.field(default_factory=list)
     left_out: dict[str, str] = dataclasses.field(default_factory=dict)
+    notes: list[str] = dataclasses.field(default_factory=list)
+    warnings: list[str] = dataclasses.field(default_factory=list)
 
     def images_under(self, folder: Path, *above: Path) -> list[Path]:
         """At any depth. Other files are recorded as left out."""
         files = list(files_under(folder, *above))
-        self.left_out |= {str(path): "is not an image file" for path in files if not is_image(path)}
+        self.left_out |= {str(path): why_not_read(path) for path in files if not is_image(path)}
         return [path for path in files if is_image(path)]
 
-
-def part_name(text: str) -> str | None:
-    """Knows `Training` and `seg_test` too."""
-    words = set(re.findall("[a-z]+", text.lower()))
-    return next((part for part, spellings in PART_WORDS.items() if words & spellings), None)
+    def add_findings(self, other: "Listing") -> None:
+        self.left_out |= other.left_out
+        self.notes += other.notes
+        self.warnings += other.warnings
 
 
 def is_image(name: str | Path) -> bool:
     return os.path.splitext(name)[1].lower() in SUFFIXES
 
 
+def may_be_image(path: Path) -> bool:
+    return path.suffix.lower() not in TEXT_SUFFIXES
+
+
+def why_not_read(path: Path) -> str:
+    return "is of a type that cannot be read" if may_be_image(path) else "is not an image file"
+
+
 def contents(folder: Path) -> list[Path]:
     """Leaves out what operating systems and editors put there."""
-    names = sorted(os.listdir(folder))
-    return [folder / name for name in names if name[0] != "." and name.lower() not in CLUTTER]
+    names = (name for name in sorted(os.listdir(folder)) if not name.startswith((".", "~$")))
+    return [folder / name for name in names if name.lower() not in CLUTTER]
 
 
 def files_under(folder: Path, *above: Path) -> Iterator[Path]:

@@ -17,6 +17,7 @@ from rikeras.data.reading.formats import (
     ImageFormat,
     choose_format,
     has_opaque_alpha,
+    require_one_scale,
     stored_type,
     white_level,
 )
@@ -63,8 +64,9 @@ class Loader:
     Attributes:
         size: The longer side of a format that it chooses; see `choose_format`.
         kinds: How many of the files that chose the format had each header.
-        left_out: Each name's reason, as in a `Listing`.
-        unreadable: How many of those are images that were skipped.
+        found: What the listings left out, and their notes and warnings.
+        unreadable: How many images were skipped.
+        resizes_arrays: Whether a source of arrays was resized.
     """
 
     reader: Reader = dataclasses.field(default_factory=Reader)
@@ -72,12 +74,17 @@ class Loader:
     skip_unreadable: bool = False
     format: ImageFormat | None = None
     kinds: Counter[Header] = dataclasses.field(default_factory=Counter)
-    left_out: dict[str, str] = dataclasses.field(default_factory=dict)
+    found: Listing = dataclasses.field(default_factory=Listing)
     unreadable: int = 0
     may_turn: bool = True
+    resizes_arrays: bool = False
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        return self.found.left_out
 
     def load(self, listing: Listing) -> dict[str, Part]:
-        self.left_out |= listing.left_out
+        self.found.add_findings(listing)
         form = self.format = self.format or self._choose_format(listing.entries)
         paths = [entry.path for entry in listing.entries]
         kept: list[Entry] = []
@@ -94,10 +101,10 @@ class Loader:
                     kept.append(entry)
                     yield image
 
-        images = StoredImages.of(decoded(), form.shape, form.dtype)
-        if problems and not (self.skip_unreadable and kept):
+        images = StoredImages.of(decoded(), form.shape, form.storage)
+        if not kept or (problems and not self.skip_unreadable):
             raise _refusal(problems, can_skip=bool(kept))
-        self.left_out |= problems
+        self.found.left_out |= problems
         self.unreadable += len(problems)
         files, labels, parts, groups = zip(*kept, strict=True)
         every = Part(
@@ -124,11 +131,17 @@ class Loader:
 
         def extremes(path: Path) -> np.ndarray:
             image = self.reader.read(path)
-            return np.array([image.min(), image.max()], form.dtype)
+            return np.array([image.min(), image.max()]).astype(form.dtype)
 
-        usual = [path for path, each in headers.items() if stored_type(each.dtype) == form.dtype]
-        values = _sample(extremes, usual)
-        return dataclasses.replace(form, white=white_level(np.array(values)) if values else None)
+        values = {
+            dtype: np.array(_sample(extremes, [p for p, h in headers.items() if h.dtype == dtype]))
+            for dtype in sorted({each.dtype for each in headers.values()})
+            if stored_type(dtype) == form.dtype
+        }
+        values = {dtype: each for dtype, each in values.items() if each.size}
+        require_one_scale("files", {dtype: each.max() for dtype, each in values.items()})
+        white = white_level(np.concatenate([*values.values()])) if values else None
+        return dataclasses.replace(form, white=white)
 
     def _less_needless_alpha(self, headers: dict[Path, Header]) -> list[Header]:
         """An opaque last band counts for nothing if other files do without it."""

@@ -1,15 +1,65 @@
-"""Names of files and classes, as people and their computers spell them."""
+"""Names of files, classes and parts, as people and their computers spell them."""
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from decimal import Decimal
 from pathlib import Path
+
+PART_WORDS = {
+    "train": "train|training|learn|learning",
+    "validation": "val|valid|validate|validation|dev",
+    "test": "test|testing|eval|evaluation|hold ?out|held ?out",
+}
+# An empty cell, as R, pandas, databases and people write one, or a spreadsheet's error.
+NO_VALUE = re.compile(r"|\?|NA|na|NaT|\\N|(?i:<na>|#?n[/._]a\.?|nan|null)|#[A-Z]+(/0)?[!?]")
+NAMES_LISTED, LINES_LEFT_OUT = 10, 20
+
+
+def tidy(name: str) -> str:
+    """The same for names that look the same."""
+    return " ".join(unicodedata.normalize("NFC", name).replace("\u200b", "").split())
 
 
 def name_key(name: str) -> str:
     """The same for names that differ only in case, spacing or encoding, and for 3 and 3.0."""
-    key = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    key = tidy(unicodedata.normalize("NFKC", name).casefold())
     return re.sub(r"^(-?\d+)\.0$", r"\1", key)
+
+
+def label_key(label: str) -> str:
+    """As `name_key`, and the same for every way to write a number."""
+    if re.fullmatch(r"[+-]?\d{1,20}([.,]\d{0,8})?", key := name_key(label)):
+        return f"{Decimal(key.replace(',', '.')).normalize():f}"
+    return key
+
+
+def is_missing(label: str) -> bool:
+    return bool(NO_VALUE.fullmatch(label.strip()))
+
+
+def part_name(text: str) -> str | None:
+    """Knows `Training`, `seg_test`, `TrainData` and `valset` too."""
+    words = " ".join(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", text).lower()))
+    pattern = r"\b({})(data|images|imgs?|split)?(set)?\b"
+    found = (part for part, each in PART_WORDS.items() if re.search(pattern.format(each), words))
+    return next(found, None)
+
+
+def are_parts(names: Iterable[str]) -> bool:
+    """Whether these name a train part and another, and nothing else."""
+    parts = set(map(part_name, set(names)))
+    return "train" in parts and len(parts) > 1 and None not in parts
+
+
+def class_in_name(stems: Collection[str]) -> list[str]:
+    """`scratches` for `scratches_12`, `scratches12`, `scratches (12)` and `12_scratches`."""
+    for number in (r"[ _.-]+\(?\d+(\W|_|$).*|(?<=\D)\d+$", r"[ _.(-]*\d+\)?$", r"^\d+[ _.-]*"):
+        labels = [re.sub(number, "", stem, count=1) for stem in stems]
+        if 1 < len(set(labels)) < len(labels):
+            return labels
+    return [re.sub(r"[ _.(-]*\d+\)?$", "", stem) for stem in stems]
 
 
 def readable(name: str | Path) -> str:
@@ -17,5 +67,16 @@ def readable(name: str | Path) -> str:
     return str(name).encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
 
 
+def listed(names: Iterable[object], limit: int = NAMES_LISTED) -> str:
+    """For a message, which stays short however many there are."""
+    every = [*map(str, names)]
+    rest = f" and {len(every) - limit:,} more" if len(every) > limit else ""
+    return ", ".join(every[:limit]) + rest
+
+
 def left_out_lines(left_out: Mapping[str, str]) -> list[str]:
-    return [f"Left out: {readable(name)} {reason}." for name, reason in left_out.items()]
+    reasons = [*left_out.items()]
+    lines = [f"Left out: {readable(name)} {reason}." for name, reason in reasons[:LINES_LEFT_OUT]]
+    rest = Counter(re.sub(r"( in)? line \d+", "", why) for _, why in reasons[LINES_LEFT_OUT:])
+    counts = (f"{count:,} of which each {why}" for why, count in rest.most_common())
+    return lines + [f"Left out as well: {listed(counts)}."] * bool(rest)

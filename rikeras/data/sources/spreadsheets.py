@@ -1,4 +1,4 @@
-"""CSV files as spreadsheets save them and open them."""
+"""Workbooks, and CSV files as spreadsheets save them and open them."""
 
 import csv
 import io
@@ -9,6 +9,7 @@ from typing import Any, TextIO
 
 from rikeras.base.arguments import InputError
 
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 SEPARATORS = ",;\t|"
 ENCODING = "utf-8-sig"  # Without the byte-order mark, Excel garbles every script but Latin.
 _FORMULA = re.compile(r"\s*[=+@-](?!\d+(\.\d+)?$)|\s*[=@]|[\t\r]")
@@ -16,8 +17,15 @@ _FORMULA = re.compile(r"\s*[=+@-](?!\d+(\.\d+)?$)|\s*[=@]|[\t\r]")
 Rows = list[tuple[int, list[str]]]
 
 
+def is_workbook(path: Path) -> bool:
+    return path.suffix.lower() in WORKBOOK_SUFFIXES
+
+
 def readings(path: Path, errors: str = "strict") -> Iterator[Rows]:
-    """The rows that hold something, with their line numbers, for each separator in turn."""
+    """The rows that hold something, with their line numbers, for each sheet or separator."""
+    if is_workbook(path):
+        yield from _sheets(path)
+        return
     try:
         text = path.read_text(ENCODING, errors)
     except UnicodeDecodeError as error:
@@ -31,6 +39,26 @@ def readings(path: Path, errors: str = "strict") -> Iterator[Rows]:
                 f"{path}, line {reader.line_num}, is not CSV ({error}); is a quote left open?"
             ) from error
         yield [(line, cells) for line, cells in rows if any(cells)]
+
+
+def _sheets(path: Path) -> Iterator[Rows]:
+    import openpyxl  # Slow to import, and most runs do without it.
+
+    try:
+        book = openpyxl.load_workbook(path, data_only=True)
+    except Exception as error:  # Its errors for damaged files share no base class.
+        raise InputError(f"{path} cannot be read as a workbook ({error}).") from error
+    for sheet in book.worksheets:
+        for span in [*sheet.merged_cells.ranges]:  # A label merged over rows is each row's.
+            sheet.unmerge_cells(span.coord)
+            for row in range(span.min_row, span.max_row + 1):
+                sheet.cell(row, span.min_col, sheet.cell(span.min_row, span.min_col).value)
+        texts = (["" if x is None else str(x).strip() for x in row] for row in sheet.values)
+        rows = [(line, cells) for line, cells in enumerate(texts, 1) if any(cells)]
+        used = [
+            n for n, column in enumerate(zip(*(c for _, c in rows), strict=True)) if any(column)
+        ]
+        yield [(line, [cells[n] for n in used]) for line, cells in rows]
 
 
 def write_row(file: TextIO, cells: Sequence[str | float]) -> None:

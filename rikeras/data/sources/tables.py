@@ -1,76 +1,38 @@
-"""Lists the files that a CSV of paths and labels names."""
+"""Lists the files that a table of paths and labels names."""
 
-import dataclasses
+import os
 import re
 import unicodedata
 from pathlib import Path
-from typing import Any
 
 from rikeras.base.arguments import InputError
+from rikeras.data.sources.columns import NO_COLUMN, Columns, Sheet, find_sheet, heading_key
 from rikeras.data.sources.finding import Finder
-from rikeras.data.sources.listing import Entry, Listing, is_image, part_name
-from rikeras.data.sources.names import name_key
-from rikeras.data.sources.spreadsheets import Rows, readings
+from rikeras.data.sources.listing import Entry, Listing
+from rikeras.data.sources.names import are_parts, is_missing, label_key, listed, name_key, part_name
+from rikeras.data.sources.spreadsheets import WORKBOOK_SUFFIXES
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
-NO_COLUMN = "none"
-# The headings that each column is known by. The first wins over the others.
-HEADINGS = {
-    "path": "path file filename filepath image imagepath imagefile imagename img photo picture",
-    "label": "label class classname classlabel labelname category target",
-    "group": "group groupid patient patientid scene sceneid",
-    "split": "split part set subset",
-}
-# An empty cell, as R, pandas and databases write one, or a spreadsheet's error.
-NO_VALUE = re.compile(r"|NA|#?N/A|NaN|nan|NULL|#[A-Z]+(/0)?[!?]")
-ROWS_ABOVE_HEADER = 50
-
-
-@dataclasses.dataclass(frozen=True)
-class Columns:
-    """The headings that the user named."""
-
-    path: str | None = None
-    label: str | None = None
-    group: str | None = None
-
-    @classmethod
-    def of(cls, config: Any) -> "Columns":
-        return cls(config.path_column, config.label_column, config.group_column)
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", *WORKBOOK_SUFFIXES)
+USES = {"path": "files", "label": "labels", "group": "groups", "split": "parts"}
+LIKE_A_GROUP = re.compile(
+    ".*id$|subject|patient|slide|lesion|case|donor|animal|mouse|specimen|sample|plate|well|site"
+    "|field|scene|batch|lot|wafer|video|study|series|scan|participant|person|source"
+)
 
 
 def list_table(table: Path, columns: Columns) -> Listing:
-    places, header, rows = _find_table(table, columns)
-    rows = [(line, cells) for line, cells in rows if cells != header]
-
-    def column(name: str) -> list[str]:
-        return [cell for _, cells in rows for cell in cells[places[name] :][:1] if cell]
-
-    # "Part" or "Set" may be about something else.
-    is_vague = "split" in places and name_key(header[places["split"]]) != "split"
-    if is_vague and not any(map(part_name, column("split"))):
-        del places["split"]
-    listing, finder = Listing(), Finder(table.parent, column("path"))
+    sheet, listing = find_sheet(table, columns), Listing()
+    finder = Finder(table, [path for path in sheet.column(sheet.places["path"]) if path])
     seen: dict[Path, tuple[int, Entry]] = {}
-    spellings: dict[str, str] = {}
-    for line, cells in rows:
+    for line, cells in sheet.rows:
         where = f"{table}, line {line},"
-        if any(cells[len(header) :]):
-            raise InputError(f"{where} has more cells than the header; quote a cell's separators.")
-        row = {name: cells[place] if place < len(cells) else "" for name, place in places.items()}
-        if "\n" in row["path"] + row["label"]:
-            raise InputError(f"{where} has a line break in a cell; is a quote left open above?")
+        row = _row(sheet, cells, where)
         if not row["path"]:
             listing.left_out[where] = "names no file"
-        elif NO_VALUE.fullmatch(row["label"]):
+        elif is_missing(row["label"]):
             listing.left_out[row["path"]] = f"has no label in line {line}"
         else:
             entry = _entry(row, finder, where)
-            if (usual := spellings.setdefault(name_key(entry.label), entry.label)) != entry.label:
-                raise InputError(
-                    f"{where} has the label {entry.label!r}, but others have {usual!r}. Spell them "
-                    "alike or, if they are two classes, make them differ by more."
-                )
             first_line, first = seen.setdefault(entry.path, (line, entry))
             if first != entry:
                 raise InputError(f"{where} and line {first_line} disagree about {entry.path}.")
@@ -78,65 +40,79 @@ def list_table(table: Path, columns: Columns) -> Listing:
                 listing.left_out[where] = f"repeats line {first_line}"
     if not seen:
         raise InputError(f"{table} has no row with both a path and a label.")
+    if are_parts(labels := {entry.label for _, entry in seen.values()}):
+        raise InputError(
+            f"The labels in {table} are {listed(sorted(labels))}, which are parts and not classes; "
+            "give --label_column."
+        )
     listing.left_out |= finder.unlisted()
+    groups = {label_key(g): g for g in sorted({entry.group for _, entry in seen.values()})}
+    entries = (entry._replace(group=groups[label_key(entry.group)]) for _, entry in seen.values())
     # In a folder's order, so that sorting the sheet does not change the split.
-    listing.entries = sorted((entry for _, entry in seen.values()), key=lambda e: (e.label, e.path))
+    listing.entries = sorted(entries, key=lambda each: (each.label, each.path))
+    _describe_columns(table, sheet, columns, listing)
+    if "split" not in sheet.places:
+        _take_parts_from_paths(listing)
     return listing
 
 
+def _row(sheet: Sheet, cells: list[str], where: str) -> dict[str, str]:
+    if any(cells[len(sheet.header) :]):
+        raise InputError(f"{where} has more cells than the header; quote a cell's separators.")
+    row = {name: cells[n] if n < len(cells) else "" for name, n in sheet.places.items()}
+    if sheet.ticks:
+        # Roboflow adds that column for images that nobody has labelled.
+        ticked = [name for name in sheet.ticked(cells) if name != "Unlabeled"]
+        if len(ticked) > 1:
+            raise InputError(
+                f"{where} has a 1 under {listed(ticked)}, but an image has one class. If one "
+                "column is the label, give --label_column."
+            )
+        row["label"] = "".join(ticked)
+    if "\n" in row["path"] + row["label"]:
+        raise InputError(f"{where} has a line break in a cell; is a quote left open above?")
+    return row
+
+
 def _entry(row: dict[str, str], finder: Finder, where: str) -> Entry:
-    if not (part := part_name(name_key(row.get("split", "train")))):
+    split = row.get("split", "train")
+    if not (part := part_name(split) or part_name(name_key(split))):
         raise InputError(
-            f"{where} has the split {row['split']!r}, not train, val or test. If that column "
-            "means something else, rename it."
+            f"{where} has the split {split!r}, not train, val or test. If that column means "
+            "something else, rename it."
         )
-    if "group" in row and NO_VALUE.fullmatch(row["group"]):
+    if "group" in row and is_missing(row["group"]):
         raise InputError(f"{where} has no group; fill it in, or give --group_column={NO_COLUMN}.")
     label = unicodedata.normalize("NFC", row["label"])
-    return Entry(finder.find(row["path"], label), label, part, name_key(row.get("group", "")))
+    path = finder.find(row["path"], label, part if "split" in row else None)
+    return Entry(path, label, part, name_key(row.get("group", "")))
 
 
-def _find_table(table: Path, columns: Columns) -> tuple[dict[str, int], list[str], Rows]:
-    """Each column's place, the header, and the rows below it."""
-    tried = []
-    for rows in readings(table):
-        for number, (_, cells) in enumerate(rows[:ROWS_ABOVE_HEADER]):
-            if all(_matches(name, cells, columns) for name in ("path", "label")):
-                return _places(table, cells, columns), cells, rows[number + 1 :]
-        tried.append(rows)
-    for rows in tried if columns in (Columns(), Columns(group=NO_COLUMN)) else ():
-        # Two columns need no known headings: one holds the images' names.
-        start = next((n for n, (_, cells) in enumerate(rows) if any(map(is_image, cells))), None)
-        if start is not None and [*map(is_image, rows[start][1])] in ([True, False], [False, True]):
-            first = int(is_image(rows[start][1][1]))
-            return {"path": first, "label": 1 - first}, ["", ""], rows[start:]
-    raise InputError(
-        f"{table} needs a header with the columns {columns.path or 'path'!r} and "
-        f"{columns.label or 'label'!r}; --path_column and --label_column name others."
-    )
+def _describe_columns(table: Path, sheet: Sheet, columns: Columns, listing: Listing) -> None:
+    def name(place: int) -> str:
+        return repr(sheet.header[place]) if sheet.header[place] else f"column {place + 1}"
 
-
-def _matches(name: str, cells: list[str], columns: Columns) -> list[int]:
-    def key(heading: str) -> str:
-        return "".join(filter(str.isalnum, name_key(heading)))
-
-    given, keys = getattr(columns, name, None), [*map(key, cells)]
-    headings = [key(given)] if given else HEADINGS[name].split()
-    headings = headings[:1] if headings[0] in keys else headings
-    return [place for place, each in enumerate(keys) if each in headings]
-
-
-def _places(table: Path, header: list[str], columns: Columns) -> dict[str, int]:
-    places: dict[str, int] = {}
-    for name in HEADINGS:
-        given = getattr(columns, name, None)
-        found = [place for place in _matches(name, header, columns) if place not in places.values()]
-        if given == NO_COLUMN or not (found or given):
-            continue
-        if len(found) != 1:
-            choice = "rename one" if name == "split" else f"give --{name}_column"
-            raise InputError(
-                f"{table} needs one {given or name} column, but has {header}; {choice}."
+    uses = [f"{name(place)} for the {USES[use]}" for use, place in sheet.places.items()]
+    uses += [f"the 1s under {listed(map(name, sheet.ticks))} for the labels"] * bool(sheet.ticks)
+    unused = f" Not used: {listed(map(name, sheet.unused), 30)}." if sheet.unused else ""
+    listing.notes.append(f"Columns used in {table}: {', '.join(uses)}.{unused}")
+    for place in () if columns.group or "group" in sheet.places else sheet.unused:
+        values = [each for each in sheet.column(place) if not is_missing(each)]
+        is_shared = 1 < len(set(values)) < len(values)
+        if is_shared and LIKE_A_GROUP.match(heading_key(sheet.header[place])):
+            listing.warnings.append(
+                f"Several images share each {name(place)}, and may lie in different parts, which "
+                f"flatters the score. To keep them together, give it as --group_column."
             )
-        places[name] = found[0]
-    return places
+
+
+def _take_parts_from_paths(listing: Listing) -> None:
+    """As in train/cat/1.png and test/cat/2.png."""
+    paths = [Path(os.path.abspath(entry.path)).parts[:-1] for entry in listing.entries]
+    labels = {name_key(entry.label) for entry in listing.entries}
+    for names in zip(*paths, strict=False):
+        if are_parts(names) and not labels >= set(map(name_key, set(names))):
+            pairs = zip(listing.entries, names, strict=True)
+            listing.entries = [entry._replace(part=str(part_name(name))) for entry, name in pairs]
+            listing.notes.append(f"The parts are the folders {listed(sorted(set(names)))}.")
+            return

@@ -50,9 +50,10 @@ def _download() -> str:
 
     try:
         return huggingface_hub.hf_hub_download(REPOSITORY, FILE)
-    except OSError as error:
+    except Exception as error:  # Those of its HTTP library, such as a proxy's, are no OSErrors.
+        cause = str(error).strip().partition("\n")[0].rstrip(".")[:150] or type(error).__name__
         raise InputError(
-            f"The pretrained weights could not be downloaded. On another computer, fetch "
+            f"The pretrained weights could not be downloaded ({cause}). On another computer, fetch "
             f"https://huggingface.co/{REPOSITORY}/resolve/main/{FILE} (47 MB). Copy it to any "
             "folder here, and give its path as --pretrained_weights, or as weights= in Python."
         ) from error

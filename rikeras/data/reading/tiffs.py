@@ -1,0 +1,144 @@
+"""Finds the image among a TIFF's pages, and reads its stored values."""
+
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+from tifffile import PHOTOMETRIC
+
+from rikeras.data.reading.opened import Opened, upright, upright_shape
+
+Stacks = list[Any]  # Of tifffile's series.
+
+PLAIN = {PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB}
+MAX_BANDS_LAST = 16
+DEEP_WHITE = 65535
+SMOOTH_TABLE = 20  # ImageJ's own limit on the spread of a display table's steps, out of 255.
+
+
+def open_tiff(path: Path) -> tifffile.TiffFile:
+    """This file alone. tifffile would give a whole set of files for each one of the set."""
+    alone: Any = {"is_mmstack": False, "is_ndtiff": False}
+    tiff = tifffile.TiffFile(path, **alone)
+    xml = tiff.ome_metadata or ""
+    files = re.findall(r"<(?:\w+:)?UUID([^>]*)>([^<]*)<", xml)
+    if all(f' UUID="{uuid}"' in xml or f'"{path.name}"' in name for name, uuid in files):
+        return tiff
+    tiff.close()
+    return tifffile.TiffFile(path, is_ome=False, **alone)
+
+
+def image_stacks(tiff: tifffile.TiffFile) -> Stacks:
+    """Without overviews, masks and previews."""
+    _require_every_page(tiff)
+    stacks: Stacks = [s for s in tiff.series if not (s.keyframe.is_reduced or s.keyframe.is_mask)]
+    stacks = stacks or tiff.series[:1]
+    main = max(stacks, key=lambda each: (each.dtype.itemsize, math.prod(_sides(each))))
+    stacks = [each for each in stacks if not _is_preview(each, main)]
+    if len({_layout(each)[1][1:] for each in stacks}) > 1:
+        raise ValueError("its pages differ in size or bands; save each as a file of its own")
+    return stacks
+
+
+def _require_every_page(tiff: tifffile.TiffFile) -> None:
+    """tifffile only logs a cut, and gives the pages before it."""
+    size, link = tiff.tiff.offsetsize, tiff.pages.next_page_offset
+    tiff.filehandle.seek(link or 0)
+    is_cut = tiff.filehandle.read(size) != bytes(size)  # The last page links to no other.
+    if is_cut or (tiff.imagej_metadata or {}).get("images", 1) > sum(
+        each.size // each.keyframe.size for each in tiff.series
+    ):
+        raise ValueError("it is cut short, and some of its pages are missing")
+
+
+def _sides(stack: Any) -> np.ndarray:
+    return np.array([stack.keyframe.imagelength, stack.keyframe.imagewidth])
+
+
+def _is_preview(stack: Any, main: Any) -> bool:
+    """Cameras and scanners seldom mark one. It is small, or else it has colour and less data."""
+    if (_sides(stack) <= (_sides(main) + 1) // 2).all() and stack is not main:
+        return True
+    is_colour, is_main_colour = (
+        each.keyframe.photometric > PHOTOMETRIC.MINISBLACK for each in (stack, main)
+    )
+    is_smaller = (_sides(stack) < _sides(main)).all()
+    is_shallower = stack.dtype.itemsize < main.dtype.itemsize
+    return bool(is_colour and (is_shallower or (is_smaller and not is_main_colour)))
+
+
+def holds_values(page: Any) -> bool:
+    """Pillow has the rest: palettes, CMYK and other ways to write a colour."""
+    if page.photometric == PHOTOMETRIC.PALETTE and page.bitspersample >= 8:
+        return page.bitspersample > 8 or _is_display_table(page) or bool(page.extrasamples)
+    is_plain = page.photometric in PLAIN and page.bitspersample >= 8
+    return is_plain or bool(page.extrasamples) or _is_deep_cmyk(page)
+
+
+def _is_display_table(page: Any) -> bool:
+    """Such a palette only tints a grey image. That of a colour picture has no order."""
+    steps = np.diff(page.colormap / (257 if page.colormap.max() > 255 else 1))
+    is_ramp = (steps >= 0).all() and steps.any(axis=0).mean() > 0.5
+    return bool(is_ramp or (page.parent.is_imagej and steps.std() < SMOOTH_TABLE))
+
+
+def _is_deep_cmyk(page: Any) -> bool:
+    is_cmyk = page.photometric == PHOTOMETRIC.SEPARATED and page.samplesperpixel == 4
+    return is_cmyk and page.dtype == np.uint16
+
+
+def declared_marker(page: Any) -> float | None:
+    """GDAL's no-data value, if the pixels can hold it. tifffile drops the usual one for floats."""
+    if not (text := str(page.tags.valueof("GDAL_NODATA", "")).strip()):
+        return None
+    marker = float(text.replace(",", "."))
+    if page.dtype.kind == "f":
+        limit = float(np.finfo(page.dtype).max)
+        return float(np.clip(marker, -limit, limit))
+    limits = np.iinfo(page.dtype if page.dtype.kind in "ui" else np.uint8)
+    return marker if limits.min <= marker <= limits.max and marker.is_integer() else None
+
+
+def open_values(stacks: Stacks) -> Opened:
+    page, layouts = stacks[0].keyframe, [_layout(stack) for stack in stacks]
+    is_cmyk, orientation = _is_deep_cmyk(page), page.tags.valueof("Orientation")
+    if (marker := declared_marker(page)) is not None:
+        for stack in stacks:
+            stack.keyframe.nodata = marker  # It fills the tiles that a sparse file leaves out.
+    # For ImageJ, this too is only a way to show the values.
+    is_negative = page.photometric == PHOTOMETRIC.MINISWHITE and not page.parent.is_imagej
+    white = 2**page.bitspersample - 1 if is_negative and page.dtype.kind == "u" else None
+
+    def decode() -> np.ndarray:
+        pages = np.concatenate(
+            [
+                stack.asarray(maxworkers=1).transpose(order).reshape(shape)
+                for stack, (order, shape) in zip(stacks, layouts, strict=True)
+            ]
+        )
+        if is_cmyk:
+            light = 1 - pages / DEEP_WHITE
+            pages = np.rint(light[..., :3] * light[..., 3:] * DEEP_WHITE).astype(np.uint16)
+        return upright(white - pages if white else pages, orientation)
+
+    height, width, bands = layouts[0][1][1:]
+    shape = (sum(shape[0] for _, shape in layouts), height, width, bands - is_cmyk)
+    dtype = np.result_type(*(stack.dtype for stack in stacks))
+    shown_marker = white - marker if white and marker is not None else marker
+    return Opened(upright_shape(shape, orientation), dtype, decode, shown_marker)
+
+
+def _layout(stack: Any) -> tuple[list[int], tuple[int, ...]]:
+    """The order of axes, and the shape, that give (pages, height, width, bands)."""
+    axes, shape = stack.axes, stack.shape
+    # Given (height, width, bands) and no hint, tifffile writes each row as a page.
+    if axes == "QYX" and shape[2] < min(*shape[:2], MAX_BANDS_LAST + 1):
+        axes = "YXS"
+    roles = [{"Y": 1, "X": 2, "C": 3, "S": 3}.get(axis, 0) for axis in axes]
+    sizes = (
+        math.prod(n for n, r in zip(shape, roles, strict=True) if r == role) for role in range(4)
+    )
+    return np.argsort(roles, kind="stable").tolist(), tuple(sizes)

@@ -1,0 +1,135 @@
+"""Sources that hold arrays: an .npz file, TensorFlow Datasets and the sample."""
+
+import zipfile
+import zlib
+from collections.abc import Iterable
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rikeras.base.arguments import InputError
+from rikeras.data.parts import Part, checked_images, checked_part
+from rikeras.data.reading.formats import ImageFormat, choose_format
+from rikeras.data.reading.images import Header
+from rikeras.data.sources.loading import Loader
+from rikeras.data.sources.names import listed
+
+NO_LABEL = -1
+
+
+def read_sample(loader: Loader) -> dict[str, Part]:
+    with (resources.files("rikeras.data") / "sample.npz").open("rb") as file:
+        arrays = np.load(file)
+        part = checked_part(arrays["images"], arrays["labels"], "images", "labels")
+    return _in_one_frame({"train": part}, loader)
+
+
+def read_npz(path: Path, loader: Loader) -> dict[str, Part]:
+    with _open_npz(path) as file:
+        names = {part: (f"x_{part}", f"y_{part}") for part in ("train", "test")}
+        parts = {
+            part: checked_part(_array(file, x, path), _array(file, y, path), x, y)
+            for part, (x, y) in names.items()
+        }
+    labels = parts["train"].labels
+    is_whole = labels.dtype.kind in "if" and labels.size == len(labels) and not (labels % 1).any()
+    # Beside one other label, as with ±1, it is a class.
+    if is_whole and labels.min() >= NO_LABEL and len(np.unique(labels[labels >= 0])) > 1:
+        rows = {name: _labelled_rows(name, part.labels, loader) for name, part in parts.items()}
+        parts = {
+            name: part if rows[name].all() else part.select(rows[name])
+            for name, part in parts.items()
+            if rows[name].any()
+        }
+    return _in_one_frame(parts, loader)
+
+
+def read_npz_images(path: Path, loader: Loader) -> np.ndarray:
+    """Its `x_train`, or its only array."""
+    with _open_npz(path) as file:
+        name = file.files[0] if len(file.files) == 1 else "x_train"
+        images = checked_images(_array(file, name, path), f"{name} in {path}")
+    return _fitted(images, loader.format) if loader.format and loader.format.resizes else images
+
+
+def read_tfds(name: str, data_dir: str | None, loader: Loader) -> dict[str, Part]:
+    import tensorflow_datasets as tfds  # Slow to import, and most runs do without it.
+
+    try:
+        splits, info = tfds.load(name, data_dir=data_dir, with_info=True)
+    except Exception as error:  # TFDS's errors for names and downloads share no base class.
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"tfds:{name} could not be loaded: {cause}") from error
+    image_key, label_key = info.supervised_keys or ("image", "label")
+    if "train" not in splits or not {image_key, label_key} <= set(info.features.keys()):
+        raise InputError(f"tfds:{name} needs a train split with images and labels.")
+    class_names = getattr(info.features[label_key], "names", None)
+
+    parts, frame = {}, loader.format
+    for split in (each for each in ("train", "validation", "test") if each in splits):
+        # Read twice, so that large images are never all in memory at their own size.
+        rows, x_name = tfds.as_numpy(splits[split]), f"{split}/{image_key}"
+        found = [(np.atleast_3d(row[image_key]).shape, row[label_key]) for row in rows]
+        labels = np.array([label for _, label in found])
+        kept = _labelled_rows(split, labels, loader)
+        if not kept.any():
+            continue
+        frame = frame or _choose_frame([shape for shape, _ in found], loader)
+        pairs = zip(rows, kept, strict=True)
+        images = (checked_images(row[image_key][None], x_name)[0] for row, keep in pairs if keep)
+        if class_names and class_names != [str(number) for number in range(len(class_names))]:
+            labels = np.array(class_names)[labels]
+        parts[split] = checked_part(_fitted(images, frame), labels[kept], x_name, label_key)
+    if "train" not in parts:
+        raise InputError(f"The train split of tfds:{name} has no labels.")
+    return parts
+
+
+def _labelled_rows(part: str, labels: np.ndarray, loader: Loader) -> np.ndarray:
+    kept = np.array([np.any(label != NO_LABEL) for label in labels], bool)
+    if not kept.all():
+        rows = f"{np.count_nonzero(~kept):,} of the {part} images,"
+        loader.found.left_out[rows] = f"whose label is {NO_LABEL}, which means none"
+    return kept
+
+
+def _choose_frame(shapes: list[tuple[int, ...]], loader: Loader) -> ImageFormat:
+    form = choose_format([Header(each[0], each[1], 1, "uint8") for each in shapes], loader.size)
+    loader.resizes_arrays = form.resizes
+    return ImageFormat(form.shape, form.dtype, may_turn=loader.may_turn)
+
+
+def _in_one_frame(parts: dict[str, Part], loader: Loader) -> dict[str, Part]:
+    frame = loader.format or _choose_frame([parts["train"].images.shape[1:]], loader)
+    return {name: Part(_fitted(part.images, frame), part.labels) for name, part in parts.items()}
+
+
+def _fitted(images: Iterable[np.ndarray] | Any, frame: ImageFormat) -> np.ndarray:
+    """Resized as files are, at their own depth."""
+    if isinstance(images, np.ndarray) and images.shape[1:3] == frame.shape[:2]:
+        return images
+    pairs = ((frame.to_frame(image), image.dtype) for image in images)
+    return np.stack([(x if kind.kind == "f" else np.rint(x)).astype(kind) for x, kind in pairs])
+
+
+def _open_npz(path: Path) -> np.lib.npyio.NpzFile:
+    if not zipfile.is_zipfile(path):
+        raise InputError(f"{path} is not a whole .npz file, such as np.savez writes.")
+    with zipfile.ZipFile(path) as archive:
+        if not any(name.endswith(".npy") and "/" not in name for name in archive.namelist()):
+            raise InputError(f"{path} is an archive; unpack it, and give the folder.")
+    return np.load(path)
+
+
+def _array(file: np.lib.npyio.NpzFile, name: str, path: Path) -> np.ndarray:
+    keys = [name] if name in file else [key for key in file if key.lower() == name]
+    if len(keys) != 1:
+        raise InputError(f"{path} needs one array named {name}, but holds: {listed(file)}.")
+    try:
+        return np.asarray(file[keys[0]])
+    except (ValueError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(
+            f"{name} in {path} is damaged, or is not a plain array of one shape ({error})."
+        ) from error

@@ -1,0 +1,156 @@
+"""Finds a table's header, and works out what each column is for."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from rikeras.base.arguments import InputError
+from rikeras.data.sources.listing import is_image
+from rikeras.data.sources.names import are_parts, is_missing, label_key, listed, name_key, part_name
+from rikeras.data.sources.spreadsheets import Rows, is_workbook, readings
+
+NO_COLUMN = "none"
+# The headings that each column is known by. The first wins over the others.
+HEADINGS = {
+    "path": "path file filename filepath image imagepath imagefile imagename img photo picture",
+    "label": "label class classname classlabel labelname category target",
+    "group": "group groupid patient patientid scene sceneid",
+    "split": "split part set subset",
+}
+ID_HEADINGS = ("imageid", "imgid", "fileid", "idcode", "id", "name")  # If no heading says "path".
+TICKS = {"1": True, "true": True, "0": False, "false": False, "": False}
+ROWS_ABOVE_HEADER = 50
+
+
+@dataclasses.dataclass(frozen=True)
+class Columns:
+    """The headings that the user named."""
+
+    path: str | None = None
+    label: str | None = None
+    group: str | None = None
+
+    @classmethod
+    def of(cls, config: Any) -> "Columns":
+        return cls(config.path_column, config.label_column, config.group_column)
+
+
+@dataclasses.dataclass
+class Sheet:
+    """`places` says which column has which use. A one-hot table has `ticks`, and no label."""
+
+    header: list[str]
+    rows: Rows
+    places: dict[str, int] = dataclasses.field(default_factory=dict)
+    ticks: list[int] = dataclasses.field(default_factory=list)
+
+    def column(self, place: int) -> list[str]:
+        return [cells[place] if place < len(cells) else "" for _, cells in self.rows]
+
+    def ticked(self, cells: list[str]) -> list[str]:
+        return [self.header[n] for n in self.ticks if n < len(cells) and TICKS[label_key(cells[n])]]
+
+    @property
+    def unused(self) -> list[int]:
+        used = {*self.places.values(), *self.ticks}
+        return [n for n in range(len(self.header)) if n not in used and any(self.column(n))]
+
+
+def find_sheet(table: Path, columns: Columns) -> Sheet:
+    tables = list(readings(table))
+    for find in (_by_headings, _by_two_columns, _by_ids):
+        sheets = (sheet for rows in tables if (sheet := find(table, rows, columns)))
+        if not (sheet := next(sheets, None)):
+            continue
+        if is_workbook(table) and next(sheets, None):
+            raise InputError(f"{table} has several sheets of labels; put all the rows on one.")
+        return sheet
+    raise InputError(
+        f"{table} needs a header with the columns {columns.path or 'path'!r} and "
+        f"{columns.label or 'label'!r}; --path_column and --label_column name others."
+    )
+
+
+def heading_key(heading: str) -> str:
+    return "".join(filter(str.isalnum, name_key(heading)))
+
+
+def _by_headings(table: Path, rows: Rows, columns: Columns) -> Sheet | None:
+    for number, (_, header) in enumerate(rows[:ROWS_ABOVE_HEADER]):
+        if not _matches("path", header, columns):
+            continue
+        sheet = Sheet(header, [row for row in rows[number + 1 :] if row[1] != header])
+        sheet.ticks = [] if columns.label else _ticks(table, sheet, columns)
+        others = ["" if n in sheet.ticks else each for n, each in enumerate(header)]
+        if _matches("path", others, columns) and (
+            sheet.ticks or _matches("label", others, columns)
+        ):
+            _place(table, sheet, others, columns)
+            return sheet
+    return None
+
+
+def _by_two_columns(table: Path, rows: Rows, columns: Columns) -> Sheet | None:
+    """They need no known headings: one holds the images' names."""
+    start = next((n for n, (_, cells) in enumerate(rows) if any(map(is_image, cells))), None)
+    if start is None or columns not in (Columns(), Columns(group=NO_COLUMN)):
+        return None
+    if (images := [*map(is_image, rows[start][1])]) not in ([True, False], [False, True]):
+        return None
+    return Sheet(["", ""], rows[start:], {"path": images.index(True), "label": images.index(False)})
+
+
+def _by_ids(table: Path, rows: Rows, columns: Columns) -> Sheet | None:
+    """As Kaggle has them: an id in place of a path, and perhaps one other column, the label."""
+    for _, header in rows[:ROWS_ABOVE_HEADER]:
+        keys = [*map(heading_key, header)]
+        known = [heading_key(columns.path)] if columns.path else HEADINGS["path"].split()
+        if not (path := next((key for key in (*known, *ID_HEADINGS) if key in keys), None)):
+            continue
+        others = [each for each, key in zip(header, keys, strict=True) if key and key != path]
+        label = columns.label or (others[0] if len(others) == 1 else None)
+        if sheet := _by_headings(table, rows, Columns(path, label, columns.group)):
+            return sheet
+    return None
+
+
+def _ticks(table: Path, sheet: Sheet, columns: Columns) -> list[int]:
+    """The columns of a one-hot table. A class may be called "target", but so may a 0/1 label."""
+    header, named = sheet.header, _matches("group", sheet.header, columns) if columns.group else []
+    values = {n: set(sheet.column(n)) for n, name in enumerate(header) if name and n not in named}
+    ticks = [n for n, x in values.items() if any(x) and all(label_key(v) in TICKS for v in x)]
+    labels = _matches("label", header, columns)
+    if len(ticks) < 2 or set(labels) - set(ticks):
+        return []
+    counts = [len(dataclasses.replace(sheet, ticks=ticks).ticked(cells)) for _, cells in sheet.rows]
+    is_one_hot = max(counts) == 1 and counts.count(1) > 0.9 * len(counts)
+    return ticks if is_one_hot or not labels or table.name == "_classes.csv" else []
+
+
+def _matches(name: str, header: list[str], columns: Columns) -> list[int]:
+    given, keys = getattr(columns, name, None), [*map(heading_key, header)]
+    headings = [heading_key(given)] if given else HEADINGS[name].split()
+    headings = headings[:1] if headings[0] in keys else headings
+    return [place for place, each in enumerate(keys) if each in headings]
+
+
+def _place(table: Path, sheet: Sheet, header: list[str], columns: Columns) -> None:
+    places = sheet.places
+    for name in HEADINGS:
+        given = getattr(columns, name, None)
+        found = [place for place in _matches(name, header, columns) if place not in places.values()]
+        if given == NO_COLUMN or not (found or given):
+            continue
+        if len(found) != 1:
+            choice = "rename one" if name == "split" else f"give --{name}_column"
+            raise InputError(
+                f"{table} needs one {given or name} column, but has {listed(header)}; {choice}."
+            )
+        places[name] = found[0]
+    # "Part" or "Set" may be about something else, and the split may have any heading.
+    is_vague = "split" in places and name_key(header[places["split"]]) != "split"
+    if is_vague and not any(map(part_name, set(sheet.column(places["split"])))):
+        del places["split"]
+    for place in sheet.unused:
+        if are_parts(each for each in set(sheet.column(place)) if not is_missing(each)):
+            places.setdefault("split", place)

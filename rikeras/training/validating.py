@@ -1,0 +1,64 @@
+"""The score by which epochs and settings are chosen, and whether validation can give one."""
+
+import keras
+import numpy as np
+
+from rikeras.data.parts import Part
+from rikeras.data.sources.names import listed
+from rikeras.evaluation.angles import outputs_at, random_eighths
+from rikeras.tasks import Task
+from rikeras.tasks.dataset import Dataset
+from rikeras.tasks.scoring import targets_at
+from rikeras.training.config import TrainConfig
+
+MIN_WORTH = 20  # No image may be worth more than one in so many of the score.
+
+
+def unjudged(splits: Dataset) -> list[str]:
+    """The classes, or other strata, that validation knows nothing of."""
+    task, train = splits.task, splits.train
+    strata, rows = np.unique(task.strata(train.labels), return_index=True)
+    lacking = ~np.isin(strata, task.strata(splits.validation.labels))
+    return [task.text(train.labels[row]) for row in rows[lacking]]
+
+
+def can_judge(splits: Dataset, class_weights: bool) -> bool:
+    part = splits.validation
+    if not part or unjudged(splits):
+        return False
+    heaviest = image_weights(splits.task, part).max() if class_weights else 1
+    return bool(heaviest * MIN_WORTH <= len(part) + 1e-3)
+
+
+def describe_choice(splits: Dataset, config: TrainConfig) -> list[str]:
+    """Says so if validation cannot do its job."""
+    if not splits.validation or can_judge(splits, config.class_weights):
+        return []
+    lacking = unjudged(splits)
+    cause = f"has no image of {listed(lacking)}" if lacking else "has too few images of some class"
+    result = (
+        "its choice may be poor" if config.choose or config.keep_best else "the last epoch is kept"
+    )
+    return [f"Validation {cause}, so {result}."]
+
+
+def image_weights(task: Task, part: Part) -> np.ndarray:
+    """Every class weighs the same in all, and the mean image weighs 1."""
+    from sklearn.utils import compute_sample_weight  # Slow to import, and seldom needed.
+
+    return compute_sample_weight("balanced", task.strata(part.labels)).astype(np.float32)
+
+
+def score_validation(
+    on_pixels: keras.Model, splits: Dataset, config: TrainConfig, upright: float | None = None
+) -> tuple[float, float]:
+    """The score on turned images, and the one that epochs and candidates are chosen by."""
+    task, part, angles = splits.task, splits.validation, random_eighths(len(splits.validation))
+    turned = targets_at(task, part, angles), outputs_at(on_pixels, part.images, angles, config.fill)
+    weights = image_weights(task, part) if config.class_weights else None
+    if upright is None or config.class_weights:
+        upright = task.measure(part.labels, outputs_at(on_pixels, part.images, 0), weights)
+    turns_count = not config.spec.is_judged_upright or config.augment_turns != "none"
+    score = (upright + task.measure(*turned, weights)) / 2 if turns_count else upright
+    # Rounded, so that equal counts tie.
+    return task.measure(*turned), round(score if task.higher_is_better else -score, 6)
