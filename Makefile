@@ -2,7 +2,13 @@ PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
-.PHONY: setup quickstart test test-all lint docs
+# The oldest TensorFlow and Keras that pyproject.toml allows, which are Colab's.
+FLOOR := .venv-floor
+FLOOR_VERSIONS := 'tensorflow==2.21.*' 'keras==3.13.*'
+FLOOR_TESTS := tests/layers/test_conformance.py tests/test_keras_private.py \
+	tests/test_released_runs.py tests/serving/test_export.py tests/test_notebook.py
+
+.PHONY: setup quickstart test test-floor test-all lint docs
 
 setup: .venv/installed
 
@@ -11,13 +17,21 @@ setup: .venv/installed
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@
 
+$(FLOOR)/installed: pyproject.toml Makefile
+	$(PYTHON) -m venv $(FLOOR)
+	$(FLOOR)/bin/python -m pip install --quiet --editable '.[dev]' $(FLOOR_VERSIONS)
+	touch $@
+
 quickstart: setup
 	$(BIN)/python train/main.py --flagfile=train/flags/quickstart.flags
 
 test: setup
 	$(PYTEST) -m "not sweep"
 
-test-all: setup
+test-floor: $(FLOOR)/installed
+	$(FLOOR)/bin/python -m pytest $(FLOOR_TESTS)
+
+test-all: setup test-floor
 	$(PYTEST)
 
 docs: setup
