@@ -4,13 +4,13 @@ import json
 import zipfile
 from pathlib import Path
 
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from rikeras.cli.main import main
 from rikeras.inference import EvaluateConfig, ExportConfig, PredictConfig, evaluate, export, predict
+from rikeras.runs.older_keras import load_model
 from tests.support import ROOT
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
@@ -32,7 +32,7 @@ def read_json(path):
 
 
 def weights_of(run):
-    return keras.saving.load_model(f"{run}/model.keras", compile=False).get_weights()
+    return load_model(Path(run, "model.keras"), compile=False).get_weights()
 
 
 def assert_same_weights(found, expected):

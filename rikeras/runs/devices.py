@@ -29,6 +29,6 @@ def noticing_full_memory() -> Iterator[None]:
         yield
     except (tf.errors.ResourceExhaustedError, MemoryError) as error:
         raise InputError(
-            "The device ran out of memory; close other programs that use it, or train with a "
-            "smaller --batch_size or --image_size."
+            "The device ran out of memory; close other programs that use it. In training, a "
+            "smaller --batch_size or --image_size needs less."
         ) from error

@@ -13,6 +13,7 @@ from rikeras.base.progress import say
 from rikeras.data.reading.formats import ImageFormat
 from rikeras.runs import folder as run_folder
 from rikeras.runs.devices import ON_CPU, describe_device
+from rikeras.runs.older_keras import load_model
 from rikeras.runs.options import RunOptions
 from rikeras.tasks import TASKS
 
@@ -52,6 +53,8 @@ class SavedRun:
             say(device)
         path = self.folder / run_folder.MODEL
         try:
-            return keras.saving.load_model(path)
+            return load_model(path)
         except (ValueError, KeyError, zipfile.BadZipFile) as error:
             raise InputError(f"{path} is missing or damaged.") from error
+        except TypeError as error:
+            raise InputError(f"{path} needs a newer Keras or rikeras than this one.") from error

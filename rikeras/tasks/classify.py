@@ -40,7 +40,10 @@ class Classify(Task):
             raise InputError("merge_6_9 needs classes named 6 and 9 in the training data.")
         names = [name for name in found["train"] if name != "9" or not merge]
         if len(names) < 2:
-            advice = " If the files' names hold the class, give --classes_in_names." * has_files
+            advice = has_files * (
+                " If that folder holds the classes, give it as --data. If the files' names do, "
+                "give --classes_in_names."
+            )
             raise InputError(f"Training needs at least two classes, but has only {names}.{advice}")
         for part, labels in found.items():
             if new := sorted(set(labels) - set(found["train"])):

@@ -30,5 +30,6 @@ def load_dataset(task: Task, data: DataOptions) -> Dataset:
     )
     if not loader.format:
         form = format_of(splits.train.images, task.answer_stays)
-        loader.format = dataclasses.replace(form, resizes=loader.resizes_arrays)
+        resizes = any(shape[:2] != form.shape[:2] for shape in loader.array_shapes)
+        loader.format = dataclasses.replace(form, resizes=resizes)
     return Dataset(splits.train, splits.validation, splits.test, loader=loader, task=task)

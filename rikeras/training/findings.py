@@ -8,11 +8,13 @@ from collections.abc import Iterable
 import numpy as np
 
 from rikeras.data.parts import Part
+from rikeras.data.reading.formats import COUNT_PEAK, FRACTION_PEAK
 from rikeras.data.sources.names import left_out_lines, listed, readable
 from rikeras.data.store import band_range, chunks
 from rikeras.tasks.dataset import Dataset
 
-KINDS_NAMED = 6
+KINDS_NAMED, IMAGES_SAMPLED = 6, 200
+USUAL_MARKERS = (-999, -9999, -32767, -32768, -99999)
 FAR_OUTSIDE = 4  # Times the pixels' range.
 PART_TITLES = {"train": "training"}
 
@@ -42,7 +44,9 @@ def describe_data(splits: Dataset, warnings: Iterable[str]) -> str:
 def data_warnings(splits: Dataset) -> list[str]:
     """Reasons not to take the test figures at face value."""
     warnings = [*splits.loader.found.warnings, *splits.task.warnings(splits.parts)]
-    return [*map(readable, warnings + _copies(splits) + _outlying_fill(splits))]
+    return [
+        *map(readable, warnings + _copies(splits) + _odd_values(splits) + _outlying_fill(splits))
+    ]
 
 
 def _copies(splits: Dataset) -> list[str]:
@@ -74,6 +78,22 @@ def _copies(splits: Dataset) -> list[str]:
 def _digests(part: Part, field: str = "images") -> list[bytes]:
     rows = (row for chunk in chunks(getattr(part, field)) for row in chunk)
     return [hashlib.blake2b(row.tobytes(), digest_size=16).digest() for row in rows]
+
+
+def _odd_values(splits: Dataset) -> list[str]:
+    if splits.format.dtype != "float32":
+        return []
+    images = np.asarray(splits.train.sample(IMAGES_SAMPLED).images)
+    if (low := images.min()) in USUAL_MARKERS and low != splits.loader.reader.no_data:
+        return [
+            f"Some pixels are {low:g}, which usually means no data, but their files do not say "
+            "so. They will drown the others; declare the value, or replace it."
+        ]
+    peaks = images.max(axis=(1, 2, 3))
+    small, large = np.mean((peaks > 0) & (peaks <= FRACTION_PEAK)), np.mean(peaks > COUNT_PEAK)
+    if min(small, large) > 0.05 and small + large > 0.95:
+        return ["Some images lie within 0 to 1 and others pass 100; were they all scaled alike?"]
+    return []
 
 
 def _outlying_fill(splits: Dataset) -> list[str]:

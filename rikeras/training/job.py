@@ -3,6 +3,8 @@
 import contextlib
 import importlib.util
 import json
+import os
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -150,7 +152,7 @@ def _save(folder: Path, model: keras.Model, splits: Dataset, figures: dict[str, 
 
 
 def _describe_run(splits: Dataset, config: TrainConfig, history: History) -> dict[str, Any]:
-    sides = [max(header[:2]) for header in splits.loader.kinds] or [max(splits.format.shape[:2])]
+    sides = [max(header[:2]) for header in splits.loader.kinds or splits.loader.array_shapes]
     return {
         "format_version": run_folder.FORMAT_VERSION,
         "task": config.task,
@@ -210,7 +212,8 @@ def _export(
     write_text(folder / run_folder.METRICS, json.dumps(metrics, indent=2) + "\n")
     if failure:
         cause = str(failure).strip().partition("\n")[0].rstrip(".")
+        plain = "" if os.path.abspath(config.export_dir).isascii() else ", with an ASCII path"
         raise OSError(
-            f"The export failed: {cause}. The run itself is finished. Export it with 'rikeras "
-            f"export --run={folder} --export_dir=DIR', where DIR's whole path is plain ASCII."
+            f"The export failed: {cause}. The run itself is finished. To export it: rikeras "
+            f"export --run={shlex.quote(str(folder))} --export_dir=DIR{plain}."
         ) from failure

@@ -51,7 +51,7 @@ def test_parts_above_the_classes(tmp_path):
         ("training", "testing"),
         ("seg_train", "Test set"),
         ("TrainData", "TestData"),
-        ("learnset", "holdout"),
+        ("trainset", "holdout"),
     ],
 )
 def test_parts_are_never_taken_for_classes(tmp_path, train, test):
@@ -135,6 +135,8 @@ def test_folders_that_hold_the_same_folders_may_not_be_classes(tmp_path):
 
     (warning,) = data_warnings(twins("unclear", "Lernen", "Prüfen"))
     assert "Lernen, Prüfen each hold the same folders (cat, dog)" in warning
+    for number, outer in enumerate([("Trainingsdaten", "Testdaten"), ("train/train", "test/test")]):
+        assert twins(str(number), *outer).task.names == ["cat", "dog"]
     with pytest.raises(InputError, match="fold1, fold2 each hold the same folders"):
         twins("clear", "fold1", "fold2")
 
@@ -170,6 +172,12 @@ def test_a_flat_folder_may_have_its_classes_in_its_names(tmp_path, form):
     assert all(
         classes[n] in path for n, path in zip(found.test.labels, found.test.files, strict=True)
     )
+
+
+def test_names_with_two_readings_are_refused(tmp_path):
+    names = [f"{kind}_{n}.png" for kind in ("b_737", "b_747", "a_320") for n in range(3)]
+    with pytest.raises(InputError, match="a, b, or else a_320, b_737, b_747"):
+        dataset(tmp_path, names, classes_in_names=True)
 
 
 def test_roboflows_parts_each_have_a_table(tmp_path):

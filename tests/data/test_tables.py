@@ -45,6 +45,7 @@ def listed(tmp_path):
         CLEAN.removeprefix("path,label\n"),
         CLEAN + CLEAN,
         CLEAN.replace(".png", ""),
+        "id,fname,label\n1,a.png,cat\n2,b é.png,=dog",
         "id,diagnosis\na,cat\nb é,=dog",
         "image_id,age,label\na,3,cat\nb é,4,=dog",
         "filename, cat, =dog, Unlabeled\na.png, 1, 0, 0\nb é.png, 0, 1, 0\nc.png, 0, 0, 1",
@@ -67,7 +68,11 @@ def test_every_spelling_gives_the_same_files(listed, tmp_path, text):
         ("a,b,c\n1,2,3\n", "--path_column and --label_column"),
         ("file,image,label\na,b,c\n", "give --path_column"),
         (CLEAN + "scans/a.png,dog\n", "line 4, and line 2 disagree"),
-        ("file,cat,dog\na.png,1,1\n", "line 2, has a 1 under cat, dog"),
+        ("file,cat,dog\na.png,1,1\nb.png,0,1", "line 2, has a 1 under cat, dog"),
+        ("file,cat,dog\n" + "a.png,1,0\n" * 5 + "b.png,0,x", "line 7, has 'x' where"),
+        ("file,kind,m,f\n" + "a.png,x,1,0\nb.png,y,0,1\n" * 2, "could be 'kind', or the 1"),
+        ("file,target,b,c\na.png,1,0,0\nb.png,0,1,0\nc.png,0,0,0", "could be 'target'"),
+        ("image_id,dx,age\na,x,3\n", "image_id, dx, age; give one as --label_column"),
         (CLEAN + "c.png,cat,black\n", "line 4, has more cells"),
         (CLEAN + 'c.png,"cat\nd.png,cat\n', "quote left open"),
         ("path,label,split\na.png,cat,later\n", "not train, val or test"),
@@ -141,6 +146,14 @@ def test_parts_are_found_by_their_values(listed, text):
     assert [entry.part for entry in listed(text).entries] == ["train", "test"]
 
 
+def test_parts_that_are_only_guessed_give_way_to_groups(listed):
+    text = (
+        "path,label,patient\ntrain/a.png,x,1\ntest/b.png,y,01\ntest/c.png,y,1.10\ntest/d.png,y,1.1"
+    )
+    entries = listed(text).entries
+    assert {each.part for each in entries} == {"train"} and len({x.group for x in entries}) == 3
+
+
 def test_the_columns_are_accounted_for(listed, tmp_path):
     text = "path,label,age,lesion_id\na.png,x,3,L1\nb.png,x,3,L1\nc.png,y,4,L2"
     assert listed(text).notes == [
@@ -159,6 +172,7 @@ def test_a_workbook_reads_as_its_csv_would(listed, tmp_path):
     for row in [["May"], [], [None, "File", "Class"], [None, "a.png", 3], [None, "b é.png"]]:
         sheet.append(row)
     sheet.merge_cells("C4:C5")
+    book.create_sheet()
     book.save(path)
     expected = listed("path,label\nscans/a.png,3\nscans/b é.png,3").entries
     assert list_table(path, Columns()).entries == expected

@@ -33,6 +33,7 @@ def write_marked(path, pixels, marker, **options):
         ("float32", "9.96921e36", 9.96921e36),
         ("float32", "-9999,9", -9999.9),
         ("float32", "nan", np.nan),
+        ("float32", "-1.#INF", -np.inf),
         ("float64", "-3.4028234663852886e+38", LEAST),
         ("int16", "-32768", -32768),
         ("int32", "-9999.0", -9999),
@@ -68,6 +69,27 @@ def test_the_tiles_that_a_sparse_file_leaves_out_are_no_data():
     tiles = iter([np.ones((16, 16), "float32"), None])
     write_marked("a.tif", tiles, str(LEAST), shape=(16, 32), dtype="float32", tile=(16, 16))
     assert np.isnan(read_image("a.tif")[0, :, 0]).tolist() == [False] * 16 + [True] * 16
+
+
+def test_a_mask_page_marks_no_data_too():
+    with tifffile.TiffWriter("a.tif") as tiff:
+        tiff.write(np.where(RAMP > 9, RAMP, -9999).astype("int16"), metadata=None)
+        tiff.write(RAMP > 9, photometric="mask", subfiletype=4, metadata=None)
+    np.testing.assert_array_equal(read_image("a.tif")[..., 0], np.where(RAMP > 9, RAMP, np.nan))
+
+
+@pytest.mark.parametrize(
+    ("other", "doubt"), [(np.where(RAMP, RAMP, -9999), "-9999"), (RAMP / 255, "scaled alike")]
+)
+def test_values_that_nothing_declares_are_doubted(other, doubt):
+    for label, pixels in enumerate([RAMP, other]):
+        Path(f"tiles/{label}").mkdir(parents=True)
+        for number in range(5):
+            tifffile.imwrite(
+                f"tiles/{label}/{number}.tif", np.roll(pixels, number).astype("float32")
+            )
+    (warning,) = data_warnings(load_data(TrainConfig(data="tiles"))[0])
+    assert doubt in warning
 
 
 @pytest.mark.parametrize("no_data", [None, 0])
@@ -125,6 +147,7 @@ def test_pages_of_two_kinds_keep_their_depth_or_are_refused():
         return read_image("a.tif", pages="max")
 
     assert two_pages(RAMP.astype("uint8"), RAMP.astype("uint16") * 300).max() == 199 * 300
+    np.testing.assert_array_equal(two_pages(COLOUR, np.ones((8, 8), "uint16")), COLOUR)
     with pytest.raises(InputError, match="pages differ in size"):
         two_pages(COLOUR, COLOUR[2:])
 
@@ -156,4 +179,4 @@ def test_a_decoders_remark_is_passed_on_and_lost_pixels_are_refused(capsys):
         read_image("a.ome.tif", pages="max")
     tifffile.imwrite("b.tif", COLOUR, description='{"shape": [5, 7]}', metadata=None)
     np.testing.assert_array_equal(read_image("b.tif"), COLOUR)
-    assert "the decoder says of b.tif: shaped series" in capsys.readouterr().err
+    assert "Warning about b.tif: shaped series" in capsys.readouterr().err

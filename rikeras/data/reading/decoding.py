@@ -26,7 +26,7 @@ HEADER_BYTES = 2**20
 def open_image(path: Path) -> Iterator[Opened]:
     with path.open("rb") as file:
         is_tiff = file.read(4) in TiffImagePlugin.PREFIXES
-    frames, marker = None, None
+    frames = None
     if is_tiff:
         with tiffs.open_tiff(path) as tiff:
             stacks = tiffs.image_stacks(tiff)
@@ -34,7 +34,6 @@ def open_image(path: Path) -> Iterator[Opened]:
                 yield tiffs.open_values(stacks)
                 return
             frames = [page.index for stack in stacks for page in stack]
-            marker = tiffs.declared_marker(stacks[0].keyframe)
     with Image.open(path, formats=FORMATS) as image:
         if image.format == "JPEG2000":
             yield _open_jpeg2000(image, path)
@@ -43,7 +42,7 @@ def open_image(path: Path) -> Iterator[Opened]:
             image.seek(frames[0])
         elif image.format not in ("MPO", "PSD"):  # Their other frames are previews and layers.
             frames = [*range(getattr(image, "n_frames", 1))]
-        yield _open_picture(image, path, frames or [0])._replace(marker=marker)
+        yield _open_picture(image, path, frames or [0])
 
 
 def _open_jpeg2000(image: Any, path: Path) -> Opened:

@@ -27,18 +27,24 @@ def heeding_remarks(path: Path, aloud: bool) -> Iterator[None]:
         _remarks.reset(token)
     if loss := next(filter(LOST_DATA.search, remarks), None):
         raise ValueError(f"some of its pixels are missing: {loss}")
-    for remark in dict.fromkeys(remarks) if aloud else ():
-        _said[kind := re.sub(r"\d+", "", remark)] += 1
+    for text in dict.fromkeys(remarks) if aloud else ():
+        _said[kind := re.sub(r"\d+", "", text)] += 1
         if _said[kind] <= FILES_NAMED:
             last = " No more files will be named for this." * (_said[kind] == FILES_NAMED)
-            say(f"Warning: the decoder says of {path}: {remark.rstrip('.')}.{last}")
+            say(f"Warning about {path}: {text.rstrip('.')}.{last}")
+
+
+def remark(text: str) -> None:
+    """About the file that this thread is reading."""
+    if (remarks := _remarks.get()) is not None:
+        remarks.append(text)
 
 
 def _keep(record: logging.LogRecord) -> bool:
-    if (remarks := _remarks.get()) is None or record.levelno < logging.WARNING:
+    if _remarks.get() is None or record.levelno < logging.WARNING:
         return True
-    if "GDAL_NODATA" not in (remark := record.getMessage()):  # We read that tag ourselves.
-        remarks.append(re.sub(r"^<tifffile[^>]*> ", "", remark))
+    if "GDAL_NODATA" not in (text := record.getMessage()):  # We read that tag ourselves.
+        remark(re.sub(r"^<tifffile[^>]*> ", "", text))
     return False
 
 

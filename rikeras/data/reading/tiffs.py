@@ -10,12 +10,14 @@ import tifffile
 from tifffile import PHOTOMETRIC
 
 from rikeras.data.reading.opened import Opened, upright, upright_shape
+from rikeras.data.reading.remarks import remark
 
 Stacks = list[Any]  # Of tifffile's series.
 
 PLAIN = {PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB}
 MAX_BANDS_LAST = 16
 DEEP_WHITE = 65535
+RAMP_STEPS = 32
 SMOOTH_TABLE = 20  # ImageJ's own limit on the spread of a display table's steps, out of 255.
 
 
@@ -36,8 +38,12 @@ def image_stacks(tiff: tifffile.TiffFile) -> Stacks:
     _require_every_page(tiff)
     stacks: Stacks = [s for s in tiff.series if not (s.keyframe.is_reduced or s.keyframe.is_mask)]
     stacks = stacks or tiff.series[:1]
-    main = max(stacks, key=lambda each: (each.dtype.itemsize, math.prod(_sides(each))))
-    stacks = [each for each in stacks if not _is_preview(each, main)]
+    longest = max(_sides(each).max() for each in stacks)
+    large = [each for each in stacks if 2 * _sides(each).max() > longest + 1] or stacks
+    main = max(large, key=lambda each: (each.dtype.itemsize, math.prod(_sides(each))))
+    if previews := [each for each in stacks if _is_preview(each, main)]:
+        remark("it has smaller or shallower pages, which are taken for previews and not read")
+    stacks = [each for each in stacks if each not in previews]
     if len({_layout(each)[1][1:] for each in stacks}) > 1:
         raise ValueError("its pages differ in size or bands; save each as a file of its own")
     return stacks
@@ -59,7 +65,7 @@ def _sides(stack: Any) -> np.ndarray:
 
 
 def _is_preview(stack: Any, main: Any) -> bool:
-    """Cameras and scanners seldom mark one. It is small, or else it has colour and less data."""
+    """Cameras and scanners seldom mark one. It is a smaller copy, or has colour and less data."""
     if (_sides(stack) <= (_sides(main) + 1) // 2).all() and stack is not main:
         return True
     is_colour, is_main_colour = (
@@ -67,7 +73,9 @@ def _is_preview(stack: Any, main: Any) -> bool:
     )
     is_smaller = (_sides(stack) < _sides(main)).all()
     is_shallower = stack.dtype.itemsize < main.dtype.itemsize
-    return bool(is_colour and (is_shallower or (is_smaller and not is_main_colour)))
+    is_in_proportion = np.ptp(_sides(stack) / _sides(main)) < 0.02
+    is_picture = is_colour and (is_shallower or (is_smaller and not is_main_colour))
+    return bool(is_picture or (is_smaller and is_in_proportion))
 
 
 def holds_values(page: Any) -> bool:
@@ -81,7 +89,7 @@ def holds_values(page: Any) -> bool:
 def _is_display_table(page: Any) -> bool:
     """Such a palette only tints a grey image. That of a colour picture has no order."""
     steps = np.diff(page.colormap / (257 if page.colormap.max() > 255 else 1))
-    is_ramp = (steps >= 0).all() and steps.any(axis=0).mean() > 0.5
+    is_ramp = ((steps >= 0).all() or (steps <= 0).all()) and steps.any(axis=0).sum() > RAMP_STEPS
     return bool(is_ramp or (page.parent.is_imagej and steps.std() < SMOOTH_TABLE))
 
 
@@ -90,11 +98,17 @@ def _is_deep_cmyk(page: Any) -> bool:
     return is_cmyk and page.dtype == np.uint16
 
 
-def declared_marker(page: Any) -> float | None:
+def _declared_marker(page: Any) -> float | None:
     """GDAL's no-data value, if the pixels can hold it. tifffile drops the usual one for floats."""
     if not (text := str(page.tags.valueof("GDAL_NODATA", "")).strip()):
         return None
-    marker = float(text.replace(",", "."))
+    try:  # GDAL for Windows once wrote -1.#INF and 1.#QNAN.
+        marker = math.nan if "#" in text else float(text.replace(",", "."))
+    except ValueError:
+        remark(f"its no-data value, {text[:20]!r}, is not a number")
+        return None
+    if math.isnan(marker) and page.compression == tifffile.COMPRESSION.LERC:
+        raise ValueError("the gaps in a LERC file would be read as 0; compress it with Deflate")
     if page.dtype.kind == "f":
         limit = float(np.finfo(page.dtype).max)
         return float(np.clip(marker, -limit, limit))
@@ -102,12 +116,21 @@ def declared_marker(page: Any) -> float | None:
     return marker if limits.min <= marker <= limits.max and marker.is_integer() else None
 
 
+def _mask_page(page: Any) -> Any:
+    """GDAL's other way to say which pixels have no data."""
+    masks = (stack.keyframe for stack in page.parent.series if stack.keyframe.is_mask)
+    return next((each for each in masks if each.shape == (page.imagelength, page.imagewidth)), None)
+
+
 def open_values(stacks: Stacks) -> Opened:
     page, layouts = stacks[0].keyframe, [_layout(stack) for stack in stacks]
     is_cmyk, orientation = _is_deep_cmyk(page), page.tags.valueof("Orientation")
-    if (marker := declared_marker(page)) is not None:
-        for stack in stacks:
-            stack.keyframe.nodata = marker  # It fills the tiles that a sparse file leaves out.
+    marker, mask = _declared_marker(page), None
+    if marker is None and page.dtype.itemsize > 1 and (mask := _mask_page(page)):
+        limits = None if page.dtype.kind == "f" else np.iinfo(page.dtype)
+        marker = limits.min or limits.max if limits else math.nan
+    for stack in stacks if marker is not None else ():
+        stack.keyframe.nodata = marker  # It fills the tiles that a sparse file leaves out.
     # For ImageJ, this too is only a way to show the values.
     is_negative = page.photometric == PHOTOMETRIC.MINISWHITE and not page.parent.is_imagej
     white = 2**page.bitspersample - 1 if is_negative and page.dtype.kind == "u" else None
@@ -119,6 +142,8 @@ def open_values(stacks: Stacks) -> Opened:
                 for stack, (order, shape) in zip(stacks, layouts, strict=True)
             ]
         )
+        if mask:
+            pages[:, mask.asarray() == 0] = marker
         if is_cmyk:
             light = 1 - pages / DEEP_WHITE
             pages = np.rint(light[..., :3] * light[..., 3:] * DEEP_WHITE).astype(np.uint16)

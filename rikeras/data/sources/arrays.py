@@ -33,6 +33,9 @@ def read_npz(path: Path, loader: Loader) -> dict[str, Part]:
             part: checked_part(_array(file, x, path), _array(file, y, path), x, y)
             for part, (x, y) in names.items()
         }
+        others = [key for key in file if key.lower() not in np.ravel([*names.values()])]
+    if others:
+        loader.found.notes.append(f"Arrays not used in {path}: {listed(others)}.")
     labels = parts["train"].labels
     is_whole = labels.dtype.kind in "if" and labels.size == len(labels) and not (labels % 1).any()
     # Beside one other label, as with ±1, it is a class.
@@ -91,13 +94,15 @@ def _labelled_rows(part: str, labels: np.ndarray, loader: Loader) -> np.ndarray:
     kept = np.array([np.any(label != NO_LABEL) for label in labels], bool)
     if not kept.all():
         rows = f"{np.count_nonzero(~kept):,} of the {part} images,"
-        loader.found.left_out[rows] = f"whose label is {NO_LABEL}, which means none"
+        loader.found.left_out[rows] = (
+            f"whose label is {NO_LABEL}, which means none unless the labels are text"
+        )
     return kept
 
 
 def _choose_frame(shapes: list[tuple[int, ...]], loader: Loader) -> ImageFormat:
     form = choose_format([Header(each[0], each[1], 1, "uint8") for each in shapes], loader.size)
-    loader.resizes_arrays = form.resizes
+    loader.array_shapes = set(shapes)
     return ImageFormat(form.shape, form.dtype, may_turn=loader.may_turn)
 
 

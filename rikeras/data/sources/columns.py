@@ -6,7 +6,7 @@ from typing import Any
 
 from rikeras.base.arguments import InputError
 from rikeras.data.sources.listing import is_image
-from rikeras.data.sources.names import are_parts, is_missing, label_key, listed, name_key, part_name
+from rikeras.data.sources.names import are_parts, label_key, listed, name_key, part_name
 from rikeras.data.sources.spreadsheets import Rows, is_workbook, readings
 
 NO_COLUMN = "none"
@@ -43,12 +43,15 @@ class Sheet:
     rows: Rows
     places: dict[str, int] = dataclasses.field(default_factory=dict)
     ticks: list[int] = dataclasses.field(default_factory=list)
+    is_split_guessed: bool = False
 
     def column(self, place: int) -> list[str]:
         return [cells[place] if place < len(cells) else "" for _, cells in self.rows]
 
     def ticked(self, cells: list[str]) -> list[str]:
-        return [self.header[n] for n in self.ticks if n < len(cells) and TICKS[label_key(cells[n])]]
+        return [
+            self.header[n] for n in self.ticks if n < len(cells) and TICKS.get(label_key(cells[n]))
+        ]
 
     @property
     def unused(self) -> list[int]:
@@ -59,7 +62,7 @@ class Sheet:
 def find_sheet(table: Path, columns: Columns) -> Sheet:
     tables = list(readings(table))
     for find in (_by_headings, _by_two_columns, _by_ids):
-        sheets = (sheet for rows in tables if (sheet := find(table, rows, columns)))
+        sheets = filter(None, (find(table, rows, columns) for rows in tables))
         if not (sheet := next(sheets, None)):
             continue
         if is_workbook(table) and next(sheets, None):
@@ -102,29 +105,55 @@ def _by_two_columns(table: Path, rows: Rows, columns: Columns) -> Sheet | None:
 
 def _by_ids(table: Path, rows: Rows, columns: Columns) -> Sheet | None:
     """As Kaggle has them: an id in place of a path, and perhaps one other column, the label."""
-    for _, header in rows[:ROWS_ABOVE_HEADER]:
-        keys = [*map(heading_key, header)]
-        known = [heading_key(columns.path)] if columns.path else HEADINGS["path"].split()
-        if not (path := next((key for key in (*known, *ID_HEADINGS) if key in keys), None)):
+    known = [heading_key(columns.path)] if columns.path else HEADINGS["path"].split()
+    for number, (_, header) in enumerate(rows[:ROWS_ABOVE_HEADER]):
+        keys, below = [*map(heading_key, header)], rows[number + 1 :][:1]
+        if len(keys) < 2 or not {*known, *ID_HEADINGS} & set(keys):
             continue
+        files = (key for _, row in below for key, x in zip(keys, row, strict=False) if is_image(x))
+        path = next(key for key in (*known, *files, *ID_HEADINGS) if key in keys)
         others = [each for each, key in zip(header, keys, strict=True) if key and key != path]
         label = columns.label or (others[0] if len(others) == 1 else None)
         if sheet := _by_headings(table, rows, Columns(path, label, columns.group)):
             return sheet
+        raise InputError(f"{table} has the columns {listed(header)}; give one as --label_column.")
     return None
 
 
 def _ticks(table: Path, sheet: Sheet, columns: Columns) -> list[int]:
     """The columns of a one-hot table. A class may be called "target", but so may a 0/1 label."""
     header, named = sheet.header, _matches("group", sheet.header, columns) if columns.group else []
-    values = {n: set(sheet.column(n)) for n, name in enumerate(header) if name and n not in named}
-    ticks = [n for n, x in values.items() if any(x) and all(label_key(v) in TICKS for v in x)]
+    values = {n: sheet.column(n) for n, name in enumerate(header) if name and n not in named}
+    ticks = [n for n, cells in values.items() if _is_mostly_ticks(cells)]
     labels = _matches("label", header, columns)
     if len(ticks) < 2 or set(labels) - set(ticks):
         return []
-    counts = [len(dataclasses.replace(sheet, ticks=ticks).ticked(cells)) for _, cells in sheet.rows]
-    is_one_hot = max(counts) == 1 and counts.count(1) > 0.9 * len(counts)
-    return ticks if is_one_hot or not labels or table.name == "_classes.csv" else []
+    ticked = dataclasses.replace(sheet, ticks=ticks).ticked
+    counts = [len(ticked(cells)) for _, cells in sheet.rows]
+    share = counts.count(1) / len(counts)
+    if table.name == "_classes.csv" or (labels and max(counts) == 1 and share > 0.9):
+        return ticks
+    if share < 0.5 or (labels and len(ticks) == 2):
+        return []
+    known = {*ticks, *(n for name in HEADINGS for n in _matches(name, header, columns))}
+    rivals = labels or [
+        n
+        for n, cells in values.items()
+        if n not in known and 1 < len(set(cells)) <= len(cells) / 2 and not are_parts(cells)
+    ]
+    if rivals:
+        raise InputError(
+            f"In {table}, the label could be {header[rivals[0]]!r}, or the 1 under "
+            f"{listed(header[n] for n in ticks)}. Give --label_column, or keep only the files and "
+            "the classes' columns, with one 1 in each row."
+        )
+    return ticks
+
+
+def _is_mostly_ticks(cells: list[str]) -> bool:
+    """One stray cell must not hide a class, and a column of small numbers is no class."""
+    odd = [cell for cell in cells if label_key(cell) not in TICKS]
+    return any(cells) and len(odd) <= (len(cells) > 4) + len(cells) // 50
 
 
 def _matches(name: str, header: list[str], columns: Columns) -> list[int]:
@@ -152,5 +181,5 @@ def _place(table: Path, sheet: Sheet, header: list[str], columns: Columns) -> No
     if is_vague and not any(map(part_name, set(sheet.column(places["split"])))):
         del places["split"]
     for place in sheet.unused:
-        if are_parts(each for each in set(sheet.column(place)) if not is_missing(each)):
-            places.setdefault("split", place)
+        if "split" not in places and are_parts(sheet.column(place)):
+            places["split"], sheet.is_split_guessed = place, True

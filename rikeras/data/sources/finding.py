@@ -19,6 +19,8 @@ class Finder:
 
     def __init__(self, table: Path, paths: Sequence[str]) -> None:
         self._folder, self._paths, self._part = table.parent, paths, part_name(table.stem)
+        if "test" in table.stem.lower() and self._part == "train":
+            self._part = None  # As in train_test.csv.
         self._names = functools.cache(self._names_in)
         self._follow_written = functools.cache(self._follow_written_once)
         absolute = [path.parts[:-1] for path in map(PureWindowsPath, paths) if path.anchor]
@@ -27,9 +29,11 @@ class Finder:
         self._found: set[Path] = set()
         self._below: dict[str, list[Path]] = defaultdict(list)
         are_names = all(len(PureWindowsPath(path).parts) == 1 for path in paths)
-        if are_names and not any(map(self._follow_written, paths)):
+        if are_names and 2 * sum(map(bool, map(self._follow_written, paths))) < len(paths):
             for path in filter(is_image, files_under(self._folder)):
-                for key in _keys(path.name):
+                # A test image may have the id of a training image that is missing.
+                is_apart = self._part == "train" and "test" in self._parts_above(path)
+                for key in () if is_apart else _keys(path.name):
                     self._below[key].append(path)
 
     def find(self, written: str, label: str, part: str | None = None) -> Path:
@@ -50,7 +54,7 @@ class Finder:
         return found[0]
 
     def _parts_above(self, path: Path) -> list[str | None]:
-        return [*map(part_name, path.parent.relative_to(self._folder).parts)]
+        return [*map(part_name, path.parts[len(self._folder.parts) : -1])]
 
     def unlisted(self) -> dict[str, str]:
         """For a `Listing`: the images that lie beside the named ones."""

@@ -20,6 +20,7 @@ from rikeras.data.sources.names import (
     class_in_name,
     is_missing,
     label_key,
+    likely_part,
     listed,
     part_name,
     readable,
@@ -27,13 +28,16 @@ from rikeras.data.sources.names import (
 from rikeras.data.sources.tables import TABLE_SUFFIXES, list_table
 
 ROBOFLOW_TABLE = "_classes.csv"
-NO_CLASS = re.compile(r"(?i)(fold|split|batch|part|(data)?set)([ _-]*\d+|[ _-]+[a-z])")
+NO_CLASS = re.compile(r"(?i)(fold|split|batch|(data)?set)([ _-]*\d+|[ _-]+[a-z])")
 
 
 def list_folders(root: Path, classes_in_names: bool = False) -> Listing:
     listing = Listing()
     inner = {folder: image_folders(folder) for folder in image_folders(root, listing)}
     parts = {part_name(folder.name): folder for folder in inner}
+    likely = {likely_part(folder.name): folder for folder in inner}
+    if _are_alike(inner) and None not in likely and len(likely) == len(inner):
+        parts = likely
     # A class may be called "train" too, but it holds images and no classes.
     train = parts.get("train")
     if train and (inner[train] or classes_in_names or (train / ROBOFLOW_TABLE).exists()):
@@ -97,10 +101,16 @@ def _has_parts_within(inner: dict[Path, list[Path]]) -> bool:
     return all(inner.values()) and are_parts(x.name for each in inner.values() for x in each)
 
 
-def _doubts(root: Path, inner: dict[Path, list[Path]]) -> list[str]:
+def _are_alike(inner: dict[Path, list[Path]]) -> bool:
     """Folders that all hold the same subfolders may be parts or batches, and not classes."""
     keys = [{label_key(folder.name) for folder in each} for each in inner.values()]
-    if len(keys) < 2 or len(set.intersection(*keys)) < max(2, max(map(len, keys)) / 2):
+    return len(keys) > 1 and len(set.intersection(*keys)) >= max(2, max(map(len, keys)) / 2)
+
+
+def _doubts(root: Path, inner: dict[Path, list[Path]]) -> list[str]:
+    if split := [x.name for x, each in inner.items() if are_parts(y.name for y in each)]:
+        return [f"Only some classes have parts within them ({listed(split)}), so those are mixed."]
+    if not _are_alike(inner):
         return []
     outer, (first, within) = listed(folder.name for folder in inner), next(iter(inner.items()))
     found = f"{outer} each hold the same folders ({listed(folder.name for folder in within)})."
@@ -128,16 +138,21 @@ def _add_part(root: Path, part: str, listing: Listing, classes_in_names: bool = 
         listing.entries += (entry._replace(part=part) for entry in table.entries)
         listing.left_out = {k: v for k, v in listing.left_out.items() if Path(k).parent != root}
         listing.add_findings(table)
+    elif [folder.name for folder in image_folders(root)] == [root.name] and image_folders(
+        root / root.name
+    ):
+        _add_part(root / root.name, part, listing)  # Unpacking an archive often doubles a folder.
     elif folders := image_folders(root, listing):
         for folder in folders:
             _add_class(folder, folder.name, part, listing, root)
     else:
-        raise _no_classes(root, root)
+        raise _no_classes(root, root if part == "train" else root.parent)
 
 
 def _add_class(folder: Path, name: str, part: str, listing: Listing, root: Path) -> None:
     if is_missing(name):
-        listing.left_out[str(folder)] = "has a name that means no label; rename it if it is a class"
+        listing.left_out[str(folder)] = "has a name that means no label"
+        listing.warnings.append(f"{readable(folder)} is left out; rename it if it is a class.")
     else:
         paths = listing.images_under(folder, root)
         listing.entries += (Entry(path, readable(name), part) for path in paths)
@@ -153,4 +168,6 @@ def _no_classes(folder: Path, root: Path) -> InputError:
     if sheets := [path for path in files if path.suffix.lower() in TABLE_SUFFIXES]:
         sheet = min(sheets, key=lambda path: part_name(path.stem) != "train")
         message += f". If {sheet.name} has the labels, give --data={sheet}"
+    if folder != root and part_name(folder.name) != "train":
+        message += ". If it has no labels, give the train folder alone"
     return InputError(f"{message}.")

@@ -66,7 +66,7 @@ class Loader:
         kinds: How many of the files that chose the format had each header.
         found: What the listings left out, and their notes and warnings.
         unreadable: How many images were skipped.
-        resizes_arrays: Whether a source of arrays was resized.
+        array_shapes: Those of the training images, in a source of arrays.
     """
 
     reader: Reader = dataclasses.field(default_factory=Reader)
@@ -77,7 +77,7 @@ class Loader:
     found: Listing = dataclasses.field(default_factory=Listing)
     unreadable: int = 0
     may_turn: bool = True
-    resizes_arrays: bool = False
+    array_shapes: set[tuple[int, ...]] = dataclasses.field(default_factory=set)
 
     @property
     def left_out(self) -> dict[str, str]:

@@ -6,7 +6,7 @@ import unicodedata
 from pathlib import Path
 
 from rikeras.base.arguments import InputError
-from rikeras.data.sources.columns import NO_COLUMN, Columns, Sheet, find_sheet, heading_key
+from rikeras.data.sources.columns import NO_COLUMN, TICKS, Columns, Sheet, find_sheet, heading_key
 from rikeras.data.sources.finding import Finder
 from rikeras.data.sources.listing import Entry, Listing
 from rikeras.data.sources.names import are_parts, is_missing, label_key, listed, name_key, part_name
@@ -46,21 +46,32 @@ def list_table(table: Path, columns: Columns) -> Listing:
             "give --label_column."
         )
     listing.left_out |= finder.unlisted()
-    groups = {label_key(g): g for g in sorted({entry.group for _, entry in seen.values()})}
-    entries = (entry._replace(group=groups[label_key(entry.group)]) for _, entry in seen.values())
+    groups = {_unpadded(g): g for g in sorted({entry.group for _, entry in seen.values()})}
+    entries = (entry._replace(group=groups[_unpadded(entry.group)]) for _, entry in seen.values())
     # In a folder's order, so that sorting the sheet does not change the split.
     listing.entries = sorted(entries, key=lambda each: (each.label, each.path))
     _describe_columns(table, sheet, columns, listing)
     if "split" not in sheet.places:
         _take_parts_from_paths(listing)
+    sides = {(entry.group, entry.part) for entry in listing.entries if entry.group}
+    if len(sides) > len(groups) and (sheet.is_split_guessed or "split" not in sheet.places):
+        listing.entries = [entry._replace(part="train") for entry in listing.entries]
+        listing.notes.append("Those parts would divide a group, so new ones are made.")
     return listing
+
+
+def _unpadded(group: str) -> str:
+    return group.lstrip("0") or "0" if group.isdecimal() else group
 
 
 def _row(sheet: Sheet, cells: list[str], where: str) -> dict[str, str]:
     if any(cells[len(sheet.header) :]):
         raise InputError(f"{where} has more cells than the header; quote a cell's separators.")
     row = {name: cells[n] if n < len(cells) else "" for name, n in sheet.places.items()}
-    if sheet.ticks:
+    if sheet.ticks and row["path"]:
+        texts = (cells[n] for n in sheet.ticks if n < len(cells) and not is_missing(cells[n]))
+        if odd := next((each for each in texts if label_key(each) not in TICKS), None):
+            raise InputError(f"{where} has {odd!r} where the other rows have 0 or 1.")
         # Roboflow adds that column for images that nobody has labelled.
         ticked = [name for name in sheet.ticked(cells) if name != "Unlabeled"]
         if len(ticked) > 1:
@@ -69,7 +80,7 @@ def _row(sheet: Sheet, cells: list[str], where: str) -> dict[str, str]:
                 "column is the label, give --label_column."
             )
         row["label"] = "".join(ticked)
-    if "\n" in row["path"] + row["label"]:
+    if "\n" in row["path"] + row.get("label", ""):
         raise InputError(f"{where} has a line break in a cell; is a quote left open above?")
     return row
 
