@@ -15,7 +15,7 @@ from rikeras.data.sources.spreadsheets import WORKBOOK_SUFFIXES
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", *WORKBOOK_SUFFIXES)
 USES = {"path": "files", "label": "labels", "group": "groups", "split": "parts"}
 LIKE_A_GROUP = re.compile(
-    ".*id$|subject|patient|slide|lesion|case|donor|animal|mouse|specimen|sample|plate|well|site"
+    ".*(?<!val)id$|subject|patient|slide|lesion|case|donor|animal|mouse|specimen|sample|plate|well|site"
     "|field|scene|batch|lot|wafer|video|study|series|scan|participant|person|source"
 )
 
