@@ -7,15 +7,12 @@ import argparse
 import json
 from pathlib import Path
 
-import keras
-import numpy as np
-from common import FLAGS, accuracy_at
+from common import FLAGS
 from rotated_mnist import regenerate
 from timing import print_row
 
 from rikeras.cli.flags import parse_config
 from rikeras.training import train
-from rikeras.training.recipes import load_data
 
 BENCHMARKS = [
     "upright_mnist",
@@ -45,14 +42,13 @@ if __name__ == "__main__":
     config = parse_config([f"--flagfile={FLAGS / name}.flags", f"--data={data}", *flags])
     run = train(config)
     metrics = json.loads((run / "metrics.json").read_text("utf-8"))
-    model, test = keras.saving.load_model(run / "model.keras"), load_data(config)[0].test
-    angles = np.random.default_rng(0).uniform(0, 360, len(test))
     seconds = metrics["training_seconds"] + metrics.get("pretraining", {}).get("seconds", 0)
     print_row(
         "Benchmark",
         "As they are",
+        "At any angle",
+        "At the worst",
         "At eighths",
-        "At random angles",
         "Weights",
         "Minutes",
         "Quarter turns",
@@ -60,8 +56,9 @@ if __name__ == "__main__":
     print_row(
         name,
         f"{metrics['accuracy_upright']:.2%}",
+        f"{metrics['accuracy_any_angle']:.2%}",
+        f"{metrics['accuracy_worst_angle']:.2%}",
         f"{metrics['accuracy_rotated']:.2%}",
-        f"{accuracy_at(model, test, angles):.2%}",
         f"{metrics['weights']:,}",
         f"{seconds / 60:.1f}",
         f"{metrics['invariance']['max_error']:.0e}",

@@ -1,30 +1,44 @@
-"""The default model against a plain CNN with rotation augmentation, five minutes each."""
+"""The default model against plain CNNs of three widths, given equal time.
+
+All have the same optimizer, and see images at any angle, mirrored and shifted.
+"""
+
+import argparse
 
 import keras
 from common import (
     Job,
     accuracy_at,
-    accuracy_at_random_eighths,
-    parse_arguments,
     train_for_equal_time,
 )
 from keras import layers
 from timing import print_row
 
-from rikeras import ResidualBlock
+from rikeras import Downsample2D, ResidualBlock
 from rikeras.data.feeding.scaling import with_scaling
 from rikeras.evaluation.invariance import check_invariance
 from rikeras.layers.residual import stock_batch_norm
+from rikeras.tasks.scoring import score_at_any_angle
 
-ROWS = ("invariant", "plain")
+ROWS = {
+    "invariant": (),
+    **{
+        f"plain_{width}": (f"--width={width}", "--augment_turns=any")
+        for width in ("tiny", "small", "large")
+    },
+}
+FLAGS = "--schedule=constant", "--validation_fraction=0", "--augment_mirror"
 
 
 def conv(x, filters, size):
     return layers.Conv2D(filters, size, padding="same", use_bias=False)(x)
 
 
-def plain_twin(model):
-    """The same network from stock layers: a free channel for each orientation of each filter."""
+def plain_twin(model, smooth=False):
+    """The same network from stock layers: a free channel for each orientation of each filter.
+
+    If `smooth`, it has our pooling too, so that the two differ only in their filters.
+    """
     convs = [layer.conv1 for layer in model.layers if isinstance(layer, ResidualBlock)]
     widths, size = [each.orientations * each.filters for each in convs], convs[0].kernel_size
     images = keras.Input(model.input_shape[1:], name="images")
@@ -32,7 +46,9 @@ def plain_twin(model):
     x = stock_batch_norm()(x)
     for stage, width in enumerate(widths):
         if stage:
-            x = layers.AveragePooling2D(2, padding="same")(x)
+            x = (Downsample2D("smooth") if smooth else layers.AveragePooling2D(2, padding="same"))(
+                x
+            )
         y = layers.ReLU()(stock_batch_norm()(conv(x, width, size)))
         y = stock_batch_norm()(conv(y, width, size))
         x = layers.ReLU()(y + (x if x.shape[-1] == width else conv(x, width, 1)))
@@ -41,21 +57,33 @@ def plain_twin(model):
     return keras.Model(images, layers.Dense(model.output_shape[-1], activation="softmax")(x))
 
 
-if __name__ == "__main__":
-    arguments = parse_arguments(__doc__, ROWS, "any source of `rikeras train`")
-    jobs = {row: Job(arguments, "--schedule=constant") for row in arguments.rows}
-    if job := jobs.get("plain"):
-        job.use(plain_twin(job.model), steps_per_epoch=1)
-        job.on_pixels = with_scaling(job.model, job.scaling)
-    seen = train_for_equal_time(jobs, seconds=300, steps_a_turn=20)
-    print_row("Model", "Weights", "Images seen", "Upright", "Turned", "Quarter turns")
+def compare(arguments):
+    jobs = {row: Job(arguments, *FLAGS, *ROWS[row]) for row in arguments.rows}
+    for row, job in jobs.items():
+        if row != "invariant":
+            job.use(plain_twin(job.model, smooth=True), steps_per_epoch=1)
+            job.on_pixels = with_scaling(job.model, job.scaling)
+    seen = train_for_equal_time(jobs, arguments.seconds, steps_a_turn=20)
     for row, job in jobs.items():
         model, test = job.on_pixels, job.splits.test
         print_row(
             row,
+            arguments.seed,
             f"{model.count_params():,}",
             f"{seen[row]:,}",
-            f"{accuracy_at(model, test, 0):.1%}",
-            f"{accuracy_at_random_eighths(model, test):.1%}",
+            f"{accuracy_at(model, test, 0):.2%}",
+            f"{score_at_any_angle(job.splits.task, model, test):.2%}",
             f"{check_invariance(model, test.sample(32).images).max_error:.0e}",
         )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", required=True, help="any source of `rikeras train`")
+    parser.add_argument("--rows", nargs="+", choices=list(ROWS), default=list(ROWS))
+    parser.add_argument("--seconds", type=float, default=300, help="for each model")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0])
+    arguments = parser.parse_args()
+    print_row("Model", "Seed", "Weights", "Images seen", "Upright", "Any angle", "Quarter turns")
+    for seed in arguments.seeds:
+        compare(argparse.Namespace(**vars(arguments), seed=seed))

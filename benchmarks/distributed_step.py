@@ -21,7 +21,9 @@ import rikeras
 from rikeras.training.distribution import join_cluster
 
 BUILDERS = {
-    "invariant": lambda: rikeras.build_invariant_model((64, 64, 3), 10),
+    "invariant": lambda: rikeras.build_invariant_model(
+        (64, 64, 3), 10, network="steerable", augment_turns="none"
+    ),
     "baseline": rikeras.build_baseline_model,
     "rif, phase 1": lambda: rikeras.build_rif_model(phase2_share=0),
     "nca": rikeras.build_nca_model,

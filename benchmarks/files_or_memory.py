@@ -15,7 +15,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", required=True, help="class folders, such as EuroSAT's")
     parser.add_argument("--seed", type=int, default=0)
-    job = Job(parser.parse_args())
+    job = Job(parser.parse_args(), "--network=steerable")
     config, files = job.config, job.splits.train
     parts = {"Files": files, "Memory": dataclasses.replace(files, images=np.asarray(files.images))}
     batches = {

@@ -13,7 +13,13 @@ from PIL import Image
 MAIN = Path(__file__).resolve().parents[1] / "train" / "main.py"
 COUNTS, SHAPE, CLASSES = (10_000, 100_000), (64, 64, 3), 10
 # A small network, so that handling the files is as large a share of the run as it can be.
-FLAGS = ("--epochs=1", "--width=tiny", "--rotations=4", "--turned_test_images=100")
+FLAGS = (
+    "--epochs=1",
+    "--network=steerable",
+    "--width=tiny",
+    "--rotations=4",
+    "--turned_test_images=100",
+)
 
 
 def add_noise_images(root, numbers):

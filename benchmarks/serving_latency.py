@@ -19,7 +19,9 @@ CALLS = {1: 20, 64: 1}  # In a round, by batch size.
 
 
 def exported(shape, folder):
-    invariant = rikeras.build_invariant_model(shape, CLASSES)
+    invariant = rikeras.build_invariant_model(
+        shape, CLASSES, network="steerable", augment_turns="none"
+    )
     stock, names = plain_twin(invariant), list(map(str, range(CLASSES)))
     for model in (invariant, stock):  # Or batch norm would add zeros, which a graph can drop.
         model(np.random.rand(8, *shape), training=True)

@@ -38,7 +38,10 @@ def sizes(rounds):
     for stages in (None, 3):
         steps = {
             side: step(
-                rikeras.build_invariant_model((side, side, 3), 10, stages=stages), IMAGE_BATCH
+                rikeras.build_invariant_model(
+                    (side, side, 3), 10, stages=stages, network="steerable", augment_turns="none"
+                ),
+                IMAGE_BATCH,
             )
             for side in SIDES
         }

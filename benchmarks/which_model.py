@@ -14,12 +14,13 @@ from rikeras import make_invariant
 from rikeras.evaluation.angles import BATCH_SIZE
 
 TURNED = ("--augment_turns=mixed", "--augment_shift=0.05")
+STEERABLE = ("--network=steerable", *TURNED)
 CIFAR = ("--model=cifar", "--batch_norm", "--recompute_batch_norm")
 ROWS = {
-    "invariant": ("--model=invariant", "--recompute_batch_norm"),
+    "invariant": ("--model=invariant", *STEERABLE, "--recompute_batch_norm"),
     "pretrained": ("--model=pretrained", "--recompute_batch_norm"),
     "cifar_averaged": (*CIFAR, *TURNED),  # Then wrapped by make_invariant.
-    "nca_invariant": ("--model=nca", "--nca_network=invariant"),
+    "nca_invariant": ("--model=nca", "--nca_network=invariant", *STEERABLE),
     "gao_ji": ("--model=gao_ji",),
     "dieleman": ("--model=dieleman",),
     "rif": ("--model=rif",),

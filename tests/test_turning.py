@@ -1,9 +1,13 @@
 import numpy as np
 import pytest
+import scipy
+import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
+import rikeras
+from rikeras.data.feeding.augmentation import Augmentation
 from rikeras.geometry.turning import turn_images
 from tests.support import noise, rot90
 
@@ -23,3 +27,20 @@ def test_each_image_turns_as_in_scipy(fill, mode, height, width, angle):
 def test_quarter_turns_are_exact(turns):
     images = noise(2, 28, 28, 1)
     np.testing.assert_array_equal(turn_images(images, 90 * turns), rot90(images, turns))
+
+
+@pytest.mark.parametrize(("turns", "reach"), [("within_45", 45), ("any", 180)])
+def test_random_turns_are_spread_evenly_and_only_in_training(turns, reach):
+    right = np.indices((9, 9), dtype="float32")[1] - 4
+    ramps, layer = np.tile(right[..., None], (400, 1, 1, 1)), rikeras.RandomTurn(turns)
+    np.testing.assert_array_equal(layer(ramps), ramps)
+    for turned in (layer(ramps, training=True), Augmentation(turns)(tf.constant(ramps), (0, 0))):
+        angles = np.degrees(np.arctan2(turned[:, 3, 4, 0], turned[:, 4, 5, 0]))
+        assert np.abs(angles).max() < reach + 0.01
+        assert scipy.stats.kstest(angles, "uniform", (-reach, 2 * reach)).pvalue > 0.001
+
+
+def test_the_blur_is_scipys():
+    images = np.random.default_rng(0).random((2, 9, 12, 3), "float32")
+    expected = scipy.ndimage.gaussian_filter(images, 1, mode="constant", truncate=3, axes=(1, 2))
+    np.testing.assert_allclose(rikeras.Blur(1)(images), expected, atol=1e-5)

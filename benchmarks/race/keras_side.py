@@ -40,6 +40,8 @@ class Contender:
             width=network.width,
             stages=len(network.filters),
             kernel_size=network.kernel_size,
+            network="steerable",
+            augment_turns="none",
         )
         blocks = [each for each in self.model.layers if isinstance(each, rikeras.ResidualBlock)]
         assert tuple(block.conv1.filters for block in blocks) == network.filters

@@ -10,9 +10,6 @@ SAMPLE = "sample"
 MAX_PIXELS = 50_000_000
 PAGE_RULES = ("max", "mean", "bands")
 SCALINGS = ("robust", "range", "mean")
-# How many angles each choice draws from, for one half of the images and for the other.
-TURNS = {"none": (1, 1), "quarter": (4, 4), "eighth": (8, 8), "any": (3600, 3600)}
-TURNS["mixed"] = (4, 3600)
 
 fraction, any_number = partial(number, high=0.9), partial(number, low=-1e30, high=1e30)
 

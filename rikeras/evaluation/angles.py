@@ -7,14 +7,22 @@ from typing import Any
 import keras
 import numpy as np
 
+from rikeras.base import keras_private
 from rikeras.base.arguments import Tensor
 from rikeras.evaluation.tf32 import without_tf32
 from rikeras.geometry.angles import orientation_angles
 from rikeras.geometry.turning import turn_images
 
-ANGLES = orientation_angles(16)
+ANGLES = orientation_angles(48)  # Every 7.5°, so most lie between any model's orientations.
 EIGHTHS = orientation_angles(8)
 BATCH_SIZE = 100
+
+
+def angles_for(model: keras.Model) -> list[float]:
+    """The angles at which a model is tested: a fine grid, and those halfway between its own."""
+    counts = {getattr(layer, "rotations", None) for layer in keras_private.nested_layers(model)}
+    halfway = (orientation_angles(2 * n)[1::2] for n in counts if isinstance(n, int))
+    return sorted({round(float(angle), 3) for angle in itertools.chain(ANGLES, *halfway)})
 
 
 def takes_quarter_turn(model: keras.Model, images: np.ndarray) -> bool:
@@ -23,10 +31,15 @@ def takes_quarter_turn(model: keras.Model, images: np.ndarray) -> bool:
     return images.shape[1] == images.shape[2] or tuple(sides) == (None, None)
 
 
+def nearest_quarter(degrees: Any) -> Any:
+    """Ties all go down, so that angles 90° apart leave the same remainder."""
+    return np.ceil(degrees / 90 - 0.5).astype(int)
+
+
 def turn_for(model: keras.Model, images: np.ndarray, degrees: Any, fill: str = "nearest") -> Tensor:
     """Turns images. Oblong ones swap their sides if the model allows it, and so lose less."""
     if np.ndim(degrees) == 0 and takes_quarter_turn(model, images):
-        quarters = round(degrees / 90)
+        quarters = int(nearest_quarter(degrees))
         images, degrees = np.rot90(images, quarters, axes=(1, 2)), degrees - 90 * quarters
     return turn_images(np.ascontiguousarray(images, np.float32), degrees, fill)
 
@@ -55,6 +68,25 @@ def outputs_at(model: keras.Model, images: Any, degrees: Any, fill: str = "neare
         return model.predict_on_batch(turn_for(model, batch, own, fill))
 
     return predictions(run, images)
+
+
+def outputs_at_any_angle(model: keras.Model, images: Any, fill: str = "nearest") -> np.ndarray:
+    """At `random_angles`. As at a single angle, oblong images swap their sides if they may."""
+    angles = random_angles(len(images))
+    if images.shape[1] == images.shape[2] or not takes_quarter_turn(model, images):
+        return outputs_at(model, images, angles, fill)
+    quarters, parts = nearest_quarter(angles) % 4, []
+    for count in np.unique(quarters):
+        (rows,) = np.nonzero(quarters == count)
+        for some in np.split(rows, range(BATCH_SIZE, len(rows), BATCH_SIZE)):
+            turned = np.rot90(images[some], count, axes=(1, 2))
+            parts.append(outputs_at(model, turned, angles[some] - 90 * count, fill))
+    return np.concatenate(parts)[np.argsort(np.argsort(quarters, kind="stable"))]
+
+
+def random_angles(count: int) -> np.ndarray:
+    """Uniform, and always the same."""
+    return np.random.default_rng(0).uniform(0, 360, count)
 
 
 def random_eighths(count: int) -> np.ndarray:

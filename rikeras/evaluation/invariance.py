@@ -1,6 +1,8 @@
 """Measures how far any Keras image model is from invariant, and finds the layer to blame."""
 
 import dataclasses
+import itertools
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,7 +12,13 @@ import numpy as np
 from keras import ops
 
 from rikeras.base.arguments import InputError
-from rikeras.evaluation.angles import ANGLES, predictions, takes_quarter_turn, turn_for
+from rikeras.evaluation.angles import (
+    BATCH_SIZE,
+    angles_for,
+    predictions,
+    takes_quarter_turn,
+    turn_for,
+)
 from rikeras.evaluation.tf32 import without_tf32
 from rikeras.evaluation.tracing import arrays_in, every_layer, trace
 
@@ -28,8 +36,8 @@ class InvarianceResult:
     Attributes:
         max_error: Over the quarter turns, and their mirror images if those were asked for.
             A model that is fixed to an oblong shape is judged on the half turn alone.
-        errors_by_angle: At each multiple of 22.5°. Between quarter turns they include the blur
-            and the lost corners of turning the image.
+        errors_by_angle: Every 7.5°, and halfway between the model's own orientations. Between
+            quarter turns they include the blur and the lost corners of turning the image.
         broken_at: The name of the first layer that breaks the symmetry, or None.
     """
 
@@ -37,11 +45,21 @@ class InvarianceResult:
     errors_by_angle: dict[float, float]
     broken_at: str | None
 
+    @property
+    def worst_angle(self) -> float:
+        """Where the error is largest. Of angles that tie but for rounding, it is the first."""
+        worst = max(self.errors_by_angle.values())
+        return next(
+            angle for angle, error in self.errors_by_angle.items() if error >= 0.999 * worst
+        )
+
     def __str__(self) -> str:
         verdict = f"Layer {self.broken_at!r} breaks" if self.broken_at else "No layer breaks"
         rows = (f"{angle:7g}°  {error:.1e}" for angle, error in self.errors_by_angle.items())
         summary = f"{verdict} the symmetry. Largest error at exact turns: {self.max_error:.1e}"
-        return "\n".join([summary, "   Angle  Error", *rows])
+        error = self.errors_by_angle[self.worst_angle]
+        worst = f"The worst angle is {self.worst_angle:g}°, with an error of {error:.1e}"
+        return "\n".join([summary, worst, "   Angle  Error", *rows])
 
 
 @without_tf32()
@@ -82,12 +100,27 @@ def check_invariance(
         broken_at = _first_broken(model, worst, changes, tolerance)
     return InvarianceResult(
         max_error=float(np.abs(exact - upright).max()),
-        errors_by_angle={
-            float(a): float(np.abs(_outputs(model, turn_for(model, images, a)) - upright).max())
-            for a in ANGLES
-        },
+        errors_by_angle=_errors_by_angle(model, images, upright),
         broken_at=broken_at,
     )
+
+
+def _errors_by_angle(model: keras.Model, images: np.ndarray, upright: Any) -> dict[float, float]:
+    """Angles that give one shape share their batches, since an eager call is slow to start."""
+    errors: dict[float, float] = {}
+    for _, alike in itertools.groupby(angles_for(model), key=lambda angle: round(angle / 90)):
+        some = list(alike)
+        for group in np.array_split(
+            some, min(len(some), math.ceil(len(some) * len(images) / BATCH_SIZE))
+        ):
+            turned = np.concatenate(
+                [ops.convert_to_numpy(turn_for(model, images, a)) for a in group]
+            )
+            changes = _outputs(model, turned).reshape(len(group), *upright.shape) - upright
+            errors |= dict(
+                zip(group.tolist(), np.abs(changes).max(axis=(1, 2)).tolist(), strict=True)
+            )
+    return errors
 
 
 def _unsaturated_errors(changed: np.ndarray, upright: np.ndarray) -> tuple[np.ndarray, float]:

@@ -15,7 +15,11 @@ LOSS_CURVES = {
     "rif_loss": "RIF objective",
     "val_loss": "validation",
 }
-SCORE_CURVES = {"{}": "training", "val_{}": "validation", "val_{}_rotated": "validation, turned"}
+SCORE_CURVES = {
+    "{}": "training",
+    "val_{}": "validation",
+    "val_{}_any_angle": "validation, at any angle",
+}
 MAX_FILTERS_SHOWN = 16
 
 
@@ -24,7 +28,7 @@ def polar_scores(by_angle: Mapping[str, float], are_shares: bool) -> Figure:
     axes = figure.add_subplot(projection="polar", theta_offset=np.pi / 2)
     points = [(np.radians(float(angle)), value) for angle, value in by_angle.items()]
     angles, values = np.array([*points, points[0]]).T
-    axes.plot(angles, values, marker="o", clip_on=False)
+    axes.plot(angles, values, marker=".", clip_on=False)
     axes.fill(angles, values, alpha=0.15)
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     if are_shares:

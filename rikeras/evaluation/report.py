@@ -20,7 +20,8 @@ def render_report(task: Any, metrics: dict[str, Any], **parts: Any) -> str:
     """Fills the task's template with a run's metrics, its `flags`, its `pictures` and the like."""
     pages = jinja2.Environment(loader=jinja2.PackageLoader("rikeras", "."), autoescape=True)
     pages.filters |= {"png": _png, "viewable": _viewable, "count": "{:,}".format}
-    score = {key.removeprefix(f"{task.score}_"): value for key, value in metrics.items()}
+    prefix = f"{task.score}_"
+    score = {key.removeprefix(prefix): x for key, x in metrics.items() if key.startswith(prefix)}
     context = metrics | parts | {"task": task, "score": score, "plots": plots}
     return readable(pages.get_template(task.template).render(context))
 

@@ -41,8 +41,9 @@ def evaluate(config: EvaluateConfig) -> dict[str, Any]:
 
 
 def describe_scores(scores: dict[str, Any]) -> str:
-    lines = TASKS[scores["task"]]().describe_scores(scores)
-    return "\n".join([f"Scored {scores['images']:,} images: {scores['part']}.", *lines])
+    task = TASKS[scores["task"]]()
+    lines = [f"Scored {scores['images']:,} images: {scores['part']}."]
+    return "\n".join([*lines, task.headline(scores).capitalize(), *task.describe_scores(scores)])
 
 
 def _choose_images(run: SavedRun, config: EvaluateConfig, loader: Loader) -> tuple[Part, str]:

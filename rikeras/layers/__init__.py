@@ -1,12 +1,14 @@
 """Keras layers for oriented maps: (batch, height, width, rotations, channels)."""
 
 from rikeras.layers.batch_norm import BatchNormalization
+from rikeras.layers.blur import Blur
 from rikeras.layers.flows import FlattenFlows, TurnBack
 from rikeras.layers.group_conv import GroupConv2D
 from rikeras.layers.maxout import Maxout
 from rikeras.layers.neighbours import NearestNeighbours
 from rikeras.layers.pooling import Downsample2D, SpatialMean
 from rikeras.layers.prob_max_pool import ProbMaxPool
+from rikeras.layers.random_turn import RandomTurn
 from rikeras.layers.rbm import ConvRBMLayer, RBMLayer
 from rikeras.layers.regularizers import NCARegularizer, RIFRegularizer, RILayer
 from rikeras.layers.residual import ResidualBlock
@@ -15,6 +17,7 @@ from rikeras.layers.rotated_conv import RotatedConv2D
 
 __all__ = [
     "BatchNormalization",
+    "Blur",
     "ConvRBMLayer",
     "Downsample2D",
     "FlattenFlows",
@@ -26,6 +29,7 @@ __all__ = [
     "RBMLayer",
     "RIFRegularizer",
     "RILayer",
+    "RandomTurn",
     "ResidualBlock",
     "ResizeToSquare",
     "RotatedConv2D",

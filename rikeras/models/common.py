@@ -53,11 +53,15 @@ def compile_classifier(
 
 
 def classifier(
-    trunk: keras.Model, num_classes: int, optimizer: Any = "adam", label_smoothing: float = 0
+    trunk: keras.Model,
+    num_classes: int,
+    optimizer: Any = "adam",
+    label_smoothing: float = 0,
+    kind: type = keras.Model,
 ) -> keras.Model:
     """Puts class probabilities on a trunk, a model from images to features (N, D), and compiles."""
     probabilities = class_probabilities(num_classes)(trunk.output)
-    model = keras.Model(trunk.input, probabilities, name=trunk.name)
+    model = kind(trunk.input, probabilities, name=trunk.name)
     return compile_classifier(model, optimizer, label_smoothing)
 
 

@@ -8,90 +8,110 @@ import keras
 
 from rikeras import layers
 from rikeras.base.arguments import number, one_of, whole_number
+from rikeras.geometry.networks import NETWORKS, WIDTHS
 from rikeras.layers.residual import oriented_batch_norm
 from rikeras.models.common import classifier, image_input, require_quarter_turns
+from rikeras.models.cooling import CoolingModel
 from rikeras.optimizers import FilterMuon
 
-# Orientations × filters in the last stage. The cost follows this, not the number of orientations.
-WIDTHS = {"tiny": 64, "small": 128, "medium": 192, "large": 256, "xlarge": 512}
 MIN_FILTERS = 4
-LAST_SIDE = 8
 USUAL_SIDE = 64  # For a model of any size.
 CENTRED_WINDOW = 0.22
-LEARNING_RATE, WEIGHT_DECAY, LABEL_SMOOTHING = 5e-3, 0.1, 0.05
+HOT_RATE, STEADY_RATE, WEIGHT_DECAY, LABEL_SMOOTHING = 1e-2, 5e-3, 0.1, 0.05
 
 
 def build_invariant_model(
     input_shape: Sequence[int | None],
     num_classes: int,
-    rotations: int = 8,
+    rotations: int | None = None,
     reflections: bool = False,
     *,
     width: str = "small",
     stages: int | None = None,
-    kernel_size: int = 3,
-    centred: bool = False,
+    kernel_size: int | None = None,
+    centred: bool | None = None,
     dropout: float = 0.1,
+    network: str = "full",
+    augment_turns: str = "within_45",
 ) -> keras.Model:
     """A compiled residual network whose probabilities no quarter turn changes, at any size.
 
+    Its learning rate falls over the second half of each `fit`, unless you give a schedule.
     The other arguments are those of `build_invariant_trunk`.
     """
     options: Any = {"width": width, "stages": stages, "kernel_size": kernel_size}
     options |= {"centred": centred, "dropout": dropout}
+    options |= {"network": network, "augment_turns": augment_turns}
     trunk = build_invariant_trunk(input_shape, rotations, reflections, **options)
-    optimizer = FilterMuon(LEARNING_RATE, weight_decay=WEIGHT_DECAY, adam_weight_decay=WEIGHT_DECAY)
-    return classifier(trunk, num_classes, optimizer, LABEL_SMOOTHING)
+    rate, kind = (HOT_RATE, CoolingModel) if NETWORKS[network].cools else (STEADY_RATE, keras.Model)
+    optimizer = FilterMuon(rate, weight_decay=WEIGHT_DECAY, adam_weight_decay=WEIGHT_DECAY)
+    return classifier(trunk, num_classes, optimizer, LABEL_SMOOTHING, kind)
 
 
 def build_invariant_trunk(
     input_shape: Sequence[int | None],
-    rotations: int = 8,
+    rotations: int | None = None,
     reflections: bool = False,
     *,
     width: str = "small",
     stages: int | None = None,
-    kernel_size: int = 3,
-    centred: bool = False,
+    kernel_size: int | None = None,
+    centred: bool | None = None,
     dropout: float = 0.1,
+    network: str = "full",
+    augment_turns: str = "within_45",
 ) -> keras.Model:
     """Features (N, D) that no quarter turn changes, for a head of one's own. Not compiled.
 
     Args:
         input_shape: (height, width, channels). Height and width may be None; a model built for
             an oblong shape takes any size.
-        rotations: A multiple of 4. More follow the angles between quarter turns more closely.
+        rotations: A multiple of 4. This and the other arguments left as None follow `network`.
         reflections: Makes it invariant to mirroring too.
         width: "tiny", "small", "medium", "large" or "xlarge".
         stages: Each halves the map and adds a residual block. By default, there are enough to
-            bring the longer side to 8 or less.
+            bring the longer side to 5 or less; 8 for the other networks.
         kernel_size: The side of the residual blocks' filters.
         centred: Discounts the corners, which suits objects in the middle of the image.
         dropout: The rate at which the features are dropped in training.
+        network: "full" has 4 orientations and unconstrained filters, and learns the most in a
+            given time. "steerable" has 8, and is the one whose weights rikeras 0.1 saved.
+            "smooth" has 16, with 5×5 filters, a blur and `centred`, and needs no turned images.
+        augment_turns: How `fit` turns each image, as `RandomTurn` does. With "none", only the
+            "smooth" network answers well between quarter turns.
     """
     images = image_input(input_shape, turnable=True)
+    design = NETWORKS[one_of("network", network, NETWORKS)]
+    rotations = design.rotations if rotations is None else rotations
+    kernel_size = design.kernel_size if kernel_size is None else kernel_size
+    centred = design.centred if centred is None else centred
     require_quarter_turns(rotations)
+    # Only a quarter turn takes every cell of a filter to another cell.
+    turning: Any = {"method": "bilinear" if network == "full" and rotations == 4 else "steerable"}
+    turning["reflections"] = reflections
     if stages is None:
         side = max((side for side in input_shape[:2] if side), default=USUAL_SIDE)
-        stages = max(2, math.ceil(math.log2(side / LAST_SIDE)))
+        stages = max(2, math.ceil(math.log2(side / design.last_side)))
     last_filters = WIDTHS[one_of("width", width, WIDTHS)] / (rotations * (1 + reflections))
     filters = [
         max(MIN_FILTERS, round(last_filters / 2**later_stages))
         for later_stages in reversed(range(whole_number("stages", stages)))
     ]
 
-    x = layers.RotatedConv2D(
-        filters[0], 5, rotations, method="steerable", reflections=reflections, use_bias=False
-    )(images)
+    x = images if augment_turns == "none" else layers.RandomTurn(augment_turns)(images)
+    x = layers.Blur(design.blur)(x) if design.blur else x
+    x = layers.RotatedConv2D(filters[0], 5, rotations, use_bias=False, **turning)(x)
     # ReLU comes first so that fine texture survives the average; batch norm is cheaper after it.
-    x = oriented_batch_norm()(layers.Downsample2D("average")(keras.layers.ReLU()(x)))
+    x = oriented_batch_norm()(
+        layers.Downsample2D("smooth" if design.blur else "average")(keras.layers.ReLU()(x))
+    )
     for stage, count in enumerate(filters):
         if stage:
             x = layers.Downsample2D("smooth")(x)
-        x = layers.ResidualBlock(count, kernel_size, reflections=reflections, centred=centred)(x)
+        x = layers.ResidualBlock(count, kernel_size, centred=centred, **turning)(x)
     x = layers.SpatialMean(window=CENTRED_WINDOW if centred else None)(x)
     # Relates the orientations of whole-image features before the mean forgets them.
-    x = layers.GroupConv2D(4 * filters[-1], 1, reflections=reflections, use_bias=False)(x)
+    x = layers.GroupConv2D(4 * filters[-1], 1, use_bias=False, **turning)(x)
     x = keras.layers.ReLU()(oriented_batch_norm()(x))
     x = keras.layers.GlobalAveragePooling3D()(x)
     x = keras.layers.Dropout(number("dropout", dropout, high=0.9))(x)

@@ -91,7 +91,7 @@ def as_begun(folder: Path, config: Config) -> Config | None:
     """If an earlier release began this run, the config with that release's defaults."""
     try:
         saved, older = vars(saved_config(folder, type(config))), defaults_then(folder)
-        unset = {name for name in older if getattr(config, name) is None}
+        unset = {name for name in older if getattr(config, name) == getattr(type(config), name)}
         changes = {name: older[name] for name in unset if saved[name] == older[name]}
         return config.replace(**changes) if changes else None
     except ValueError:  # Someone else's flags.txt, or those of another model.

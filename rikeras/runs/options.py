@@ -21,7 +21,11 @@ def older_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
     defaults: dict[str, Any] = {}
     if "task" in given or not set(given) >= ALWAYS_RECORDED:
         return defaults
-    defaults["keep_best"] = True
+    defaults.update(keep_best=True, validation_angles="eighths")
+    if given.get("augment_turns") in ("mixed", "none"):  # For square images, and for oblong ones.
+        defaults["augment_turns"] = given["augment_turns"]
+    if "width" in given:
+        defaults["network"] = "steerable"
     if re.fullmatch(rf"(?i){SAMPLE}|tfds:.*|.*\.npz", given["data"]):
         defaults["image_size"] = 0
     if "keep_best" not in given:

@@ -86,10 +86,19 @@ class Task(Options):
     def shown(self, score: float) -> str:
         return f"{score:.4g}"
 
+    def headline(self, scores: Mapping[str, Any]) -> str:
+        anyhow, worst, upright = (
+            self.shown(scores[f"{self.score}_{way}"])
+            for way in ("any_angle", "worst_angle", "upright")
+        )
+        return (
+            f"{self.score.replace('_', ' ')}: {anyhow} at any angle, {worst} at the worst "
+            f"({scores['worst_angle']:g}°), {upright} upright"
+        )
+
     def describe_scores(self, scores: Mapping[str, Any]) -> list[str]:
-        """What `rikeras evaluate` prints."""
-        keys = (f"{self.score}_{way}" for way in ("upright", "rotated"))
-        return [f"{key}: {self.shown(scores[key])}" for key in keys]
+        """What `rikeras evaluate` prints below the headline."""
+        return []
 
     def report(self, test: Part, outputs: np.ndarray) -> dict[str, Any]:
         """What its template needs beside the metrics."""

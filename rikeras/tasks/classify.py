@@ -149,9 +149,7 @@ class Classify(Task):
     def describe_scores(self, scores: Mapping[str, Any]) -> list[str]:
         upright, shown = scores["accuracy_upright"], self.shown
         return [
-            f"Accuracy upright: {upright:.1%} (95% interval "
-            f"{self.interval(upright, scores['images'])})",
-            f"Accuracy turned:  {scores['accuracy_rotated']:.1%}",
+            f"The upright figure's 95% interval is {self.interval(upright, scores['images'])}.",
             "\n  Angle  Correct",
             *(f"{angle:>7}{share:9.1%}" for angle, share in scores["accuracy_by_angle"].items()),
             "\n Images  Precision  Recall  Class",

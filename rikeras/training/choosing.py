@@ -39,7 +39,7 @@ def choose(
         try:
             fit_model(model, scaling, splits, candidate, (), checkpoint)
             on_pixels = with_scaling(candidate.spec.for_prediction(model), scaling)
-            _, score = score_validation(on_pixels, splits, candidate)
+            score = score_validation(on_pixels, splits, candidate)["val_score"]
         except Diverged:
             score = None
         results.append({"settings": settings, "val_score": score, "chosen": False})

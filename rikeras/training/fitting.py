@@ -82,10 +82,9 @@ def fit_model(
     def score_turned(epoch: int, logs: dict[str, float]) -> None:
         if validation:
             upright = logs.get(f"val_{task.score}")
-            rotated, score = score_validation(on_pixels, splits, config, upright)
-            logs[f"val_{task.score}_rotated"] = rotated
-            if config.keep_best:
-                logs["val_score"] = score
+            logs.update(score_validation(on_pixels, splits, config, upright))
+            if not config.keep_best:
+                del logs["val_score"]
 
     with contextlib.redirect_stdout(sys.stderr), cluster.fitting(model):
         if done:

@@ -187,7 +187,10 @@ def _test(
         images = np.asarray(test.sample(IMAGES_CHECKED).images)
         check = check_invariance(model, images, config.reflections)
         by_angle = {f"{angle:g}": error for angle, error in check.errors_by_angle.items()}
-        metrics["invariance"] = vars(check) | {"errors_by_angle": by_angle}
+        metrics["invariance"] = vars(check) | {
+            "errors_by_angle": by_angle,
+            "worst_angle": check.worst_angle,
+        }
     pictures = [*config.spec.pictures(model, test, task), *pictures]
     parts = {"flags": config.as_flagfile(), "pictures": pictures, **task.report(test, outputs)}
     write_text(folder / run_folder.REPORT, render_report(task, metrics, **parts))
@@ -199,8 +202,7 @@ def _export(
 ) -> None:
     """metrics.json marks the run as finished, so it comes last. A failed export cannot stop it."""
     task, failure = splits.task, None
-    turned, upright = (task.shown(metrics[f"{task.score}_{way}"]) for way in ("rotated", "upright"))
-    say(f"Test {task.score.replace('_', ' ')}: {turned} turned, {upright} upright")
+    say(f"Test {task.headline(metrics)}")
     say("\n".join([*metrics["warnings"], f"Report: {folder / run_folder.REPORT}"]))
     try:
         version = export_model(

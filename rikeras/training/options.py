@@ -5,7 +5,8 @@ from typing import Any
 
 from rikeras.base.arguments import InputError, number, whole_number
 from rikeras.base.options import Options, choice, one_line, option
-from rikeras.data.options import SCALINGS, TURNS, fraction
+from rikeras.data.options import SCALINGS, fraction
+from rikeras.geometry.angles import TURNS
 from rikeras.training.specs import SPECS
 
 SCHEDULES = ("cosine", "constant", "step", "inverse")
@@ -37,6 +38,9 @@ class Training(Options):
     class_weights: bool | None = option(None, "Weigh classes equally. On if their sizes differ.")
     keep_best: bool | None = option(
         None, "Keep the epoch that scores best on validation. On if that can judge.", fixed=True
+    )
+    validation_angles: str = choice(
+        "any", "The turns by which epochs are chosen.", ("any", "eighths"), fixed=True
     )
     choose: str | None = option(
         None,

@@ -20,7 +20,7 @@ from rikeras.training.options import Optimizing
 from rikeras.training.validating import can_judge
 
 MOMENTUM_LEARNING_RATE = 0.02
-MIN_EPOCHS, MAX_EPOCHS = 6, 40
+MIN_EPOCHS, MAX_PRETRAINING_EPOCHS = 6, 40
 DEFAULTS = {"scaling": "robust", "augment_stretch": 0.0, "turned_test_images": 10_000}
 # Each RBM sees about this many images, in such batches, at such a rate, through such units.
 PRETRAINING = {"cdbn": (30_000, 16, 2e-2, "gaussian"), "dbn": (300_000, 100, 4e-3, "binary")}
@@ -49,17 +49,21 @@ def _with_defaults(config: TrainConfig, splits: Dataset) -> TrainConfig:
     """Fills every unset training field, so that flags.txt outlives a change of defaults."""
     spec, train = config.spec, splits.train
     defaults = DEFAULTS | splits.task.defaults(train.labels) | spec.defaults
-    defaults["epochs"] = min(MAX_EPOCHS, max(MIN_EPOCHS, round(spec.images_seen / len(train))))
+    defaults["epochs"] = min(
+        spec.most_epochs, max(MIN_EPOCHS, round(spec.images_seen / len(train)))
+    )
     if config.optimizer == "momentum":
         defaults["learning_rate"] = MOMENTUM_LEARNING_RATE
     if config.pretrain:
         seen, *values = PRETRAINING[config.pretrain]
         names = ("pretrain_batch_size", "pretrain_learning_rate", "pretrain_visible")
         defaults |= dict(zip(names, values, strict=True))
-        defaults["pretrain_epochs"] = min(MAX_EPOCHS, max(1, round(seen / len(splits.every_image))))
+        defaults["pretrain_epochs"] = min(
+            MAX_PRETRAINING_EPOCHS, max(1, round(seen / len(splits.every_image)))
+        )
         defaults["scaling"] = "range"  # An RBM needs pixels within 0 to 1.
-    if train.images.shape[1] != train.images.shape[2]:
-        defaults["augment_turns"] = "none"  # A turn within an oblong frame cuts off its ends.
+    if train.images.shape[1] != train.images.shape[2] and defaults["augment_turns"] == "mixed":
+        defaults["augment_turns"] = "any"  # Quarter turns would cut off the most, for no gain.
     weighted = (
         defaults.get("class_weights") if config.class_weights is None else config.class_weights
     )

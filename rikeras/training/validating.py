@@ -5,7 +5,12 @@ import numpy as np
 
 from rikeras.data.parts import Part
 from rikeras.data.sources.names import listed
-from rikeras.evaluation.angles import outputs_at, random_eighths
+from rikeras.evaluation.angles import (
+    outputs_at,
+    outputs_at_any_angle,
+    random_angles,
+    random_eighths,
+)
 from rikeras.tasks import Task
 from rikeras.tasks.dataset import Dataset
 from rikeras.tasks.scoring import targets_at
@@ -51,14 +56,22 @@ def image_weights(task: Task, part: Part) -> np.ndarray:
 
 def score_validation(
     on_pixels: keras.Model, splits: Dataset, config: TrainConfig, upright: float | None = None
-) -> tuple[float, float]:
-    """The score on turned images, and the one that epochs and candidates are chosen by."""
+) -> dict[str, float]:
+    """For the logs: the scores on turned images, and `val_score`, by which one chooses."""
     task, part, angles = splits.task, splits.validation, random_eighths(len(splits.validation))
-    turned = targets_at(task, part, angles), outputs_at(on_pixels, part.images, angles, config.fill)
     weights = image_weights(task, part) if config.class_weights else None
     if upright is None or config.class_weights:
         upright = task.measure(part.labels, outputs_at(on_pixels, part.images, 0), weights)
-    turns_count = not config.spec.is_judged_upright or config.augment_turns != "none"
-    score = (upright + task.measure(*turned, weights)) / 2 if turns_count else upright
+    turned = targets_at(task, part, angles), outputs_at(on_pixels, part.images, angles, config.fill)
+    logs = {f"val_{task.score}_rotated": task.measure(*turned)}
+    score = (upright + task.measure(*turned, weights)) / 2
+    if config.validation_angles == "any":
+        outputs = outputs_at_any_angle(on_pixels, part.images, config.fill)
+        turned = targets_at(task, part, random_angles(len(part))), outputs
+        logs[f"val_{task.score}_any_angle"] = task.measure(*turned)
+        # The upright images count a little, since a model can learn to expect a turn's blur.
+        score = (upright + 2 * task.measure(*turned, weights)) / 3
+    if config.spec.is_judged_upright and config.augment_turns == "none":
+        score = upright
     # Rounded, so that equal counts tie.
-    return task.measure(*turned), round(score if task.higher_is_better else -score, 6)
+    return logs | {"val_score": round(score if task.higher_is_better else -score, 6)}

@@ -40,6 +40,7 @@ def test_the_saved_and_served_models_take_raw_pixels_and_earn_the_reported_score
     assert metrics["accuracy_upright"] == np.mean(names == ARRAYS["y_test"]) > 0.6
     eighths = [metrics["accuracy_by_angle"][str(angle)] for angle in range(0, 360, 45)]
     assert metrics["accuracy_rotated"] == pytest.approx(np.mean(eighths))
+    assert metrics["accuracy_worst_angle"] == min(metrics["accuracy_by_angle"].values())
 
     loaded = tf.saved_model.load(str(trained / "saved_models/1"))
     served = loaded.signatures["serving_default"](images=pixels.astype("float32"))
@@ -110,6 +111,7 @@ def test_the_default_and_related_models_are_reported_invariant(in_tmp_path, mode
     run = Path(f"runs/{model or 'invariant'}-1")
     check = read_metrics(run)["invariance"]
     assert check["broken_at"] is None and check["max_error"] < 1e-5
+    assert check["errors_by_angle"][f"{check['worst_angle']:g}"] > check["max_error"]
     assert "No layer breaks the symmetry" in (run / "report.html").read_text("utf-8")
     assert set(os.listdir(run)) == {"flags.txt", "metrics.json", "model.keras", "report.html"}
 
@@ -146,11 +148,11 @@ def test_the_sample_merges_6_and_9_unless_told_not_to(flags, classes):
     assert len(load_data(parse_config(flags))[0].task.names) == classes
 
 
-def test_oblong_images_are_not_turned_out_of_their_frame_by_default(in_tmp_path):
+def test_square_and_oblong_images_are_turned_by_default(in_tmp_path):
     np.savez("square.npz", **ARRAYS)
     np.savez("oblong.npz", **{k: x[:, :5] if x.ndim > 1 else x for k, x in ARRAYS.items()})
     configs = [load_data(parse_config([f"--data={name}.npz"]))[1] for name in ("square", "oblong")]
-    assert [config.augment_turns for config in configs] == ["mixed", "none"]
+    assert [config.augment_turns for config in configs] == ["within_45"] * 2
 
 
 def test_the_help_is_short_and_needs_neither_tensorflow_nor_keras(tmp_path, capsys):

@@ -1,9 +1,14 @@
 import keras
 import numpy as np
+import pytest
 
+import rikeras
 from rikeras.data.parts import Part
+from rikeras.evaluation.angles import ANGLES, angles_for, random_angles
+from rikeras.tasks import Task
 from rikeras.tasks.classify import Classify
-from rikeras.tasks.scoring import score
+from rikeras.tasks.scoring import score, score_at
+from tests.support import noise
 
 
 def test_scores_of_a_model_whose_answer_is_known_at_every_angle():
@@ -18,5 +23,30 @@ def test_scores_of_a_model_whose_answer_is_known_at_every_angle():
     part = Part(np.tile(bright_top[..., None], (101, 1, 1, 1)), np.ones(101, int))
     scores, _ = score(Classify(names="ab"), model, part)
     right_at = [float(angle) for angle, value in scores["accuracy_by_angle"].items() if value == 1]
-    assert right_at == [0, 22.5, 45, 67.5, 90, 112.5, 135, 157.5]
+    assert right_at == [*np.arange(0, 170, 7.5), 352.5]
     assert (scores["accuracy_upright"], scores["accuracy_rotated"]) == (1, 0.5)
+    assert (scores["accuracy_worst_angle"], scores["worst_angle"]) == (0, 172.5)
+    assert scores["accuracy_any_angle"] == np.mean((random_angles(101) + 10) % 360 < 180)
+
+
+def test_the_grid_has_the_angles_halfway_between_a_models_own():
+    model = keras.Sequential([keras.Input((5, 5, 1)), rikeras.RotatedConv2D(1, 3, rotations=16)])
+    assert set(angles_for(model)) == {*np.arange(0, 360, 7.5), *np.arange(11.25, 360, 22.5)}
+
+
+class Mean(Task):
+    def measure(self, targets, outputs, weights=None):
+        return float(np.mean(outputs[:, 0] * targets))
+
+
+@pytest.mark.parametrize("shape", [(9, 9, 1), (7, 12, 1)])
+def test_an_exact_model_is_scored_as_if_every_angle_were_tried(shape):
+    layers = [rikeras.RotatedConv2D(2, 3, 4, activation="relu"), keras.layers.GlobalMaxPooling3D()]
+    model = keras.Sequential([keras.Input((None, None, 1)), *layers])
+    part = Part(noise(6, *shape), np.arange(6))
+    scores, _ = score(Mean(), model, part)
+    each = {f"{angle:g}": score_at(Mean(), model, part, angle) for angle in ANGLES}
+    assert scores["error_by_angle"] == pytest.approx(each, abs=1e-4)
+    assert scores["error_worst_angle"] == pytest.approx(max(each.values()), abs=1e-4) != each["0"]
+    alone = [score_at(Mean(), model, part.select([n]), a) for n, a in enumerate(random_angles(6))]
+    assert scores["error_any_angle"] == pytest.approx(np.mean(alone), abs=1e-4)

@@ -7,6 +7,7 @@ from keras import layers, ops
 import rikeras
 from rikeras import check_invariance
 from rikeras.evaluation.angles import outputs_at
+from rikeras.geometry.turning import turn_images
 from tests.support import noise, rot90
 
 IMAGES = noise(3, 12, 12, 1)
@@ -30,6 +31,12 @@ def test_a_sound_model_passes_and_prints():
     result = check_invariance(model, IMAGES)
     assert result.broken_at is None and result.max_error < 1e-6 < result.errors_by_angle[45]
     assert "No layer breaks" in str(result) and "337.5°" in str(result)
+    errors = {
+        a: np.abs(model(turn_images(IMAGES, a)) - model(IMAGES)).max()
+        for a in np.arange(0, 90, 7.5)
+    }
+    assert {a: result.errors_by_angle[a] for a in errors} == pytest.approx(errors, abs=1e-5)
+    assert f"worst angle is {max(errors, key=errors.get):g}°" in str(result)
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,8 @@ def make_report(count):
     by_angle = {f"{angle:g}": np.mean(predicted == labels) for angle in ANGLES}
     task = Classify(names=names)
     metrics = {
-        **dict.fromkeys(("accuracy_upright", "accuracy_rotated"), by_angle["0"]),
+        **dict.fromkeys(("accuracy_upright", "accuracy_any_angle"), by_angle["0"]),
+        **{"accuracy_worst_angle": by_angle["45"], "worst_angle": 45},
         "accuracy_by_angle": by_angle,
         **task.details(labels, probabilities),
         "invariance": {"max_error": 0, "errors_by_angle": by_angle, "broken_at": None},

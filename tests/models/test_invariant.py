@@ -2,10 +2,11 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from PIL import Image
 
 from rikeras import build_dieleman_model, build_gao_ji_model, build_invariant_model
 from rikeras.serving import export_model
-from tests.support import noise, rot90
+from tests.support import ROOT, noise, rot90
 
 
 def trained(model, shape):
@@ -26,7 +27,9 @@ def assert_invariant(model, images, mirrors=False):
 @pytest.fixture(scope="module")
 def any_size():
     keras.utils.set_random_seed(0)
-    return trained(build_invariant_model((None, None, 1), 3, width="tiny"), (17, 20, 1))
+    return trained(
+        build_invariant_model((None, None, 1), 3, width="tiny", augment_turns="none"), (17, 20, 1)
+    )
 
 
 SIDES = range(16, 130)
@@ -55,10 +58,13 @@ def test_sizes_from_16_to_129_and_oblongs_after_training(any_size, sizes):
     [
         ((13, 13, 2), {"rotations": 4, "reflections": True, "centred": True}),
         ((10, 15, 1), {"rotations": 12, "reflections": True, "kernel_size": 4}),
+        ((12, 11, 1), {"network": "smooth", "reflections": True, "stages": 1}),
     ],
 )
 def test_other_groups_after_training(shape, options):
-    model = trained(build_invariant_model(shape, 3, width="tiny", **options), shape)
+    model = trained(
+        build_invariant_model(shape, 3, width="tiny", augment_turns="none", **options), shape
+    )
     assert_invariant(model, noise(4, *shape, seed=1), mirrors=True)
 
 
@@ -72,11 +78,51 @@ def test_related_models_after_training(build):
     assert_invariant(trained(build((13, 13, 1), 3), (13, 13, 1)), noise(4, 13, 13, 1, seed=1))
 
 
-def test_plain_fit_learns_turned_digits_in_a_few_dozen_steps(digits):
-    images, labels = digits.images / 255, digits.labels
-    model = build_invariant_model((28, 28, 1), 10)
-    model.fit(images[:512], labels[:512], epochs=3, verbose=0)
-    assert model.evaluate(rot90(images[-500:]), labels[-500:], verbose=0)[1] > 0.7
+def test_plain_fit_on_upright_bars_learns_every_angle():
+    """An L or a T. Upright, their edges all lie along the pixel grid."""
+    rng, labels = np.random.default_rng(0), np.arange(640) % 2
+    images = np.zeros((640, 20, 20), "uint8")
+    for image, label in zip(images, labels, strict=True):
+        top, left = rng.integers(4, 7), rng.integers(5, 8)
+        image[top : top + 10, left : left + 2] = image[top + 4 * label :][:2, left : left + 8] = 255
+    model = build_invariant_model((20, 20, 1), 2, width="tiny")
+    model.fit(images[:512, ..., None] / 255, labels[:512], epochs=8, verbose=0)
+    for angle in (0, 22.5, 45, 150):
+        turned = [Image.fromarray(x).rotate(angle, Image.Resampling.BILINEAR) for x in images[512:]]
+        answers = np.argmax(model(np.float32(turned)[..., None] / 255), axis=1)
+        assert np.mean(answers == labels[512:]) > 0.9, angle
+
+
+def test_fit_lowers_the_rate_and_restores_it_unless_the_user_has_a_schedule(tmp_path):
+    model = build_invariant_model((5, 5, 1), 2, width="tiny", stages=1)
+    model.save(tmp_path / "model.keras")
+    model = keras.saving.load_model(tmp_path / "model.keras")
+
+    def rates(*callbacks):
+        seen = []
+        note = keras.callbacks.LambdaCallback(
+            on_epoch_end=lambda *_: seen.append(float(model.optimizer.learning_rate))
+        )
+        model.fit(noise(2, 5, 5, 1), np.arange(2), None, 8, 0, [note, *callbacks])
+        return seen
+
+    assert rates() == pytest.approx([0.01] * 5 + [0.0075, 0.005, 0.0025])
+    assert rates(keras.callbacks.ReduceLROnPlateau("loss")) == pytest.approx([0.01] * 8)
+
+
+def test_no_turns_means_none():
+    images, options = noise(4, 9, 9, 1), {"width": "tiny", "stages": 1, "dropout": 0}
+    for turns, is_steady in {"none": True, "within_45": False}.items():
+        model = build_invariant_model((9, 9, 1), 3, augment_turns=turns, **options)
+        assert np.allclose(*(model(images, training=True) for _ in range(2))) == is_steady
+
+
+def test_released_weights_load_into_the_steerable_network():
+    fixture = ROOT / "tests/fixtures/format1"
+    model = build_invariant_model((9, 9, 1), 3, width="tiny", network="steerable")
+    model.load_weights(fixture / "invariant.weights.h5")
+    with np.load(fixture / "invariant.npz") as then:
+        np.testing.assert_allclose(model(then["images"]), then["probabilities"], atol=1e-5)
 
 
 def test_a_step_compiles_with_xla_as_it_would_on_a_gpu():

@@ -88,7 +88,7 @@ def test_a_toy_task_and_a_toy_model(tmp_path):
     lines = process.stdout.splitlines()
     assert lines[-1:] == ["[0, 0, 0, 0, 2]"], process.stderr
     assert "--pixels_gain is for --model=pixels, not invariant" in process.stderr
-    assert "Multiplies the pixels." in process.stdout and "distance_rotated: " in process.stdout
+    assert "Multiplies the pixels." in process.stdout and " at any angle, " in process.stdout
     _, *direction = lines[lines.index("path,right,down") + 1].split(",")
     np.testing.assert_allclose(np.float32(direction), [0, -1], atol=0.1)
     metrics = json.loads((tmp_path / "run/metrics.json").read_text())

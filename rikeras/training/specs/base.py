@@ -23,6 +23,7 @@ class Spec(Options):
     tasks: ClassVar[tuple[str, ...]] = ()  # Those that it serves, if not all.
     defaults: ClassVar[Any] = THESIS_TRAINING  # For the flags that are unset.
     images_seen: ClassVar[Any] = 324_000  # Default training shows it about this many.
+    most_epochs: ClassVar[Any] = 40
     pretraining: ClassVar[Any] = None  # The value of --pretrain that fits its first layers.
     only_with: ClassVar[dict[str, Any]] = {}  # For an option, the values of others that it needs.
     is_plain = False  # Nothing in it is about turns, so its scaling may subtract a mean image.

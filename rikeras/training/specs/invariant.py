@@ -1,24 +1,41 @@
 """The network that is invariant by construction."""
 
+from typing import Any
+
 import rikeras
 from rikeras.base.arguments import Model, Sides, whole_number
 from rikeras.base.options import choice, option
-from rikeras.training.specs.base import Mirroring, WithBatchNorm
-
-WIDTHS = ("tiny", "small", "medium", "large", "xlarge")
+from rikeras.geometry.networks import NETWORKS, WIDTHS
+from rikeras.training.specs.base import INVARIANT_TRAINING, Mirroring, WithBatchNorm
 
 
 class InvariantNetwork(Mirroring):
     """Invariant models."""
 
+    network: str = choice(
+        "full", "The invariant model's design; smooth needs no turned images.", NETWORKS, fixed=True
+    )
     width: str = choice("small", "The invariant model's size.", WIDTHS, common=True)
     stages: int | None = option(None, "The invariant model's depth.", whole_number)
-    kernel_size: int = option(3, "The side of the invariant model's filters.", whole_number)
-    centred: bool = option(False, "Objects are central, so discount the corners.")
+    kernel_size: int | None = option(
+        None, "The side of the invariant model's filters.", whole_number
+    )
+    centred: bool | None = option(None, "Objects are central, so discount the corners.")
+
+    @property
+    def network_defaults(self) -> dict[str, Any]:
+        design = NETWORKS[self.network]._asdict()
+        own = {name: design[name] for name in ("rotations", "kernel_size", "centred")}
+        return INVARIANT_TRAINING | own | {"augment_turns": "within_45"}
 
     def trunk(self, shape: Sides) -> Model:
-        return rikeras.build_invariant_trunk(shape, **vars(InvariantNetwork.of(self)))
+        """The job turns the images itself, so that their targets can follow."""
+        options = vars(InvariantNetwork.of(self))
+        return rikeras.build_invariant_trunk(shape, augment_turns="none", **options)
 
 
 class Invariant(InvariantNetwork, WithBatchNorm):
-    pass
+    defaults = property(lambda self: self.network_defaults)
+    # A step of the full network takes under half as long.
+    images_seen = property(lambda self: 240_000 if self.network == "full" else 150_000)
+    most_epochs = property(lambda self: 80 if self.network == "full" else 40)

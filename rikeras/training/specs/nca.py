@@ -10,7 +10,7 @@ from rikeras.base.options import choice, option
 from rikeras.base.sampling import balanced_rows
 from rikeras.data.parts import Part
 from rikeras.tasks import Task
-from rikeras.training.specs.base import INVARIANT_TRAINING, THESIS_TRAINING
+from rikeras.training.specs.base import THESIS_TRAINING
 from rikeras.training.specs.invariant import InvariantNetwork
 
 # NCA compares the images of a batch, so it needs more of them.
@@ -18,7 +18,7 @@ _TRAINING = THESIS_TRAINING | {"batch_size": 128, "learning_rate": 1e-3, "augmen
 # Each network's defaults, images seen and pretraining.
 NETWORKS = {
     "baseline": (_TRAINING, 324_000, "cdbn"),
-    "invariant": (INVARIANT_TRAINING | {"batch_size": 64}, 150_000, None),
+    "invariant": ({"batch_size": 64}, 150_000, None),
     "dbn": (_TRAINING | {"batch_size": 256}, 1_000_000, "dbn"),
 }
 
@@ -37,9 +37,13 @@ class Nca(InvariantNetwork):
 
     tasks, pairs_classmates = ("classify",), True
     only_with = dict.fromkeys(InvariantNetwork.options(), {"nca_network": ("invariant",)})  # noqa: RUF024
-    defaults = property(lambda self: NETWORKS[self.nca_network][0])
     images_seen = property(lambda self: NETWORKS[self.nca_network][1])
     pretraining = property(lambda self: NETWORKS[self.nca_network][2])
+
+    @property
+    def defaults(self) -> dict[str, Any]:  # type: ignore[override]
+        below = self.network_defaults if self.nca_network == "invariant" else {}
+        return below | NETWORKS[self.nca_network][0]
 
     def title(self, name: str) -> str:
         return f"{name} on {self.nca_network}"

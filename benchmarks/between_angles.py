@@ -1,0 +1,82 @@
+"""Trains on 6,000 upright garments for four epochs, and tests on 1,000 that Pillow has turned."""
+
+import gzip
+import tempfile
+from pathlib import Path
+
+import keras
+import numpy as np
+from common import parse_arguments
+from PIL import Image
+from timing import print_row
+
+import rikeras
+from rikeras.training import TrainConfig, train
+
+TRAIN, TEST, EPOCHS = 6000, 1000, 4
+ANGLES = sorted({*np.arange(0, 90, 7.5), *np.arange(11.25, 90, 22.5)})  # The rest repeat these.
+BUILDERS = {
+    "default": {},
+    "no_turns": {"augment_turns": "none"},
+    "steerable_no_turns": {"augment_turns": "none", "network": "steerable"},
+    "smooth_no_turns": {"augment_turns": "none", "network": "smooth"},
+}
+OBLONG = "oblong_command_line"
+
+
+def read_garments(folder, name, count, sides):
+    """Padded, so that a turn cuts nothing off."""
+    images, labels = (
+        np.frombuffer(gzip.decompress(Path(folder, file).read_bytes()), "uint8", offset=offset)
+        for file, offset in [
+            (f"{name}-images-idx3-ubyte.gz", 16),
+            (f"{name}-labels-idx1-ubyte.gz", 8),
+        ]
+    )
+    margins = [(0, 0), *(((side - 28) // 2,) * 2 for side in sides)]
+    return np.pad(images.reshape(-1, 28, 28)[:count], margins)[..., None], labels[:count]
+
+
+def accuracy(model, images, labels, degrees):
+    angles = np.broadcast_to(degrees, len(images))
+    turned = [
+        Image.fromarray(image[..., 0]).rotate(angle, Image.Resampling.BILINEAR)
+        for image, angle in zip(images, angles, strict=True)
+    ]
+    answers = model.predict(np.float32(turned)[..., None], batch_size=100, verbose=0)
+    return np.mean(answers.argmax(axis=1) == labels)
+
+
+def from_builder(images, labels, options):
+    model = rikeras.build_invariant_model(images.shape[1:], 10, **options)
+    model.fit(images / 255, labels, epochs=EPOCHS, verbose=0)
+    return keras.Sequential([keras.layers.Rescaling(1 / 255), model])
+
+
+def from_command_line(images, labels, seed):
+    with tempfile.TemporaryDirectory() as folder:
+        data, run = Path(folder, "garments.npz"), Path(folder, "run")
+        np.savez(data, x_train=images, y_train=labels, x_test=images[:20], y_test=labels[:20])
+        places = {"data": str(data), "output_dir": str(run), "export_dir": folder}
+        train(TrainConfig(epochs=EPOCHS, seed=seed, **places))
+        return keras.saving.load_model(run / "model.keras")
+
+
+if __name__ == "__main__":
+    arguments = parse_arguments(__doc__, [*BUILDERS, OBLONG], "Fashion-MNIST's four .gz files")
+    print_row("Model", "Upright", "At any angle", "At the worst", "Which is", "Points lost")
+    for row in arguments.rows:
+        keras.utils.set_random_seed(arguments.seed)
+        # A frame that Pillow turns an oblong image within does not repeat every 90°.
+        sides, angles = ((40, 60), np.arange(0, 180, 7.5)) if row == OBLONG else ((40, 40), ANGLES)
+        training = read_garments(arguments.data, "train", TRAIN, sides)
+        test = read_garments(arguments.data, "t10k", TEST, sides)
+        if row == OBLONG:
+            model = from_command_line(*training, arguments.seed)
+        else:
+            model = from_builder(*training, BUILDERS[row])
+        scores = {angle: accuracy(model, *test, angle) for angle in angles}
+        anyhow = accuracy(model, *test, np.random.default_rng(0).uniform(0, 360, TEST))
+        worst = min(scores, key=scores.get)
+        shares = (f"{each:.1%}" for each in (scores[0], anyhow, scores[worst]))
+        print_row(row, *shares, f"{worst:g}°", f"{100 * (scores[0] - scores[worst]):.1f}")

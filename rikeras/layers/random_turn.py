@@ -1,0 +1,49 @@
+"""Augmentation that lives inside a model."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from rikeras.base import replicas
+from rikeras.base.arguments import Shape, Tensor, one_of
+from rikeras.geometry.angles import TURNS, drawn_turns
+from rikeras.geometry.turning import turn_images
+from rikeras.layers.configured import Configured
+from rikeras.layers.oriented import require_rank
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+class RandomTurn(Configured):
+    """In `fit`, turns each image by a random angle. In prediction it does nothing.
+
+    Shape: (batch, height, width, channels) -> the same. Corners come from the nearest edge.
+    Unlike Keras's `RandomRotation`, it compiles with XLA.
+
+    Args:
+        turns: A value of `--augment_turns`, such as "any" angle, or "within_45" degrees.
+    """
+
+    def __init__(self, turns: str = "any", seed: int | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.turns, self.seed = one_of("turns", turns, TURNS), seed
+        self._random = keras.random.SeedGenerator(seed)
+
+    def build(self, input_shape: Shape) -> None:
+        require_rank(self, input_shape, 4)
+
+    def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        if not training:
+            return inputs
+        count = ops.shape(inputs)[0] * replicas.count()
+        half, turn = ops.unstack(
+            keras.random.uniform((2, count), dtype="float32", seed=self._random)
+        )
+        choices = ops.where(half < 0.5, *map(float, TURNS[self.turns]))
+        degrees = replicas.own_rows(
+            360 * drawn_turns(self.turns, ops.floor(turn * choices) / choices)
+        )
+        return ops.reshape(turn_images(inputs, degrees), ops.shape(inputs))
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape
