@@ -51,7 +51,9 @@ def outputs():
     found["trained by the regularizers"] = model.weights[0]
 
     images = noise(6, 7, 9, 1)
-    model = rikeras.build_invariant_model((7, 9, 1), 2, 4, width="tiny", stages=1, dropout=0)
+    model = rikeras.build_invariant_model(
+        (7, 9, 1), 2, 4, width="tiny", stages=1, dropout=0, augment_turns="none"
+    )
     found["untrained"] = with_fixed_weights(model).predict_on_batch(images)
     model.fit(images, labels, epochs=3, verbose=0, shuffle=False)
     found["trained"] = model.predict_on_batch(images)

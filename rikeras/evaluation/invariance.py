@@ -15,6 +15,7 @@ from rikeras.base.arguments import InputError
 from rikeras.evaluation.angles import (
     BATCH_SIZE,
     angles_for,
+    nearest_quarter,
     predictions,
     takes_quarter_turn,
     turn_for,
@@ -108,7 +109,7 @@ def check_invariance(
 def _errors_by_angle(model: keras.Model, images: np.ndarray, upright: Any) -> dict[float, float]:
     """Angles that give one shape share their batches, since an eager call is slow to start."""
     errors: dict[float, float] = {}
-    for _, alike in itertools.groupby(angles_for(model), key=lambda angle: round(angle / 90)):
+    for _, alike in itertools.groupby(angles_for(model), key=nearest_quarter):
         some = list(alike)
         for group in np.array_split(
             some, min(len(some), math.ceil(len(some) * len(images) / BATCH_SIZE))

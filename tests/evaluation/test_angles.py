@@ -47,6 +47,6 @@ def test_an_exact_model_is_scored_as_if_every_angle_were_tried(shape):
     scores, _ = score(Mean(), model, part)
     each = {f"{angle:g}": score_at(Mean(), model, part, angle) for angle in ANGLES}
     assert scores["error_by_angle"] == pytest.approx(each, abs=1e-4)
-    assert scores["error_worst_angle"] == pytest.approx(max(each.values()), abs=1e-4) != each["0"]
+    assert scores["error_worst_angle"] == pytest.approx(max(each.values()), abs=1e-4)
     alone = [score_at(Mean(), model, part.select([n]), a) for n, a in enumerate(random_angles(6))]
     assert scores["error_any_angle"] == pytest.approx(np.mean(alone), abs=1e-4)

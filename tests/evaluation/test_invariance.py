@@ -75,7 +75,9 @@ def test_a_saturated_softmax_does_not_hide_a_fault():
 
 def test_mirrors_are_checked_when_asked():
     for reflections in (False, True):
-        model = rikeras.build_invariant_model((12, 12, 1), 3, 4, reflections, width="tiny")
+        model = rikeras.build_invariant_model(
+            (12, 12, 1), 3, 4, reflections, width="tiny", augment_turns="none"
+        )
         assert check_invariance(model, IMAGES).broken_at is None
         result = check_invariance(model, IMAGES, reflections=True)
         assert result.broken_at == (None if reflections else model.layers[1].name)

@@ -126,16 +126,18 @@ def test_released_weights_load_into_the_steerable_network():
 
 
 def test_a_step_compiles_with_xla_as_it_would_on_a_gpu():
-    def loss_after_a_step(jit_compile):
+    def losses(jit_compile):
         keras.utils.set_random_seed(0)
         model = build_invariant_model((9, 9, 1), 3, width="tiny", stages=2, dropout=0)
         model.compile(model.optimizer, model.loss, jit_compile=jit_compile)
         assert model.jit_compile == jit_compile
-        return [model.train_on_batch(noise(6, 9, 9, 1), np.arange(6) % 3) for _ in range(2)]
+        # XLA draws other random turns, but no turn changes a flat image.
+        images, labels = np.ones((6, 9, 9, 1), "float32") * noise(6, 1, 1, 1), np.arange(6) % 3
+        return [model.train_on_batch(images, labels) for _ in range(2)]
 
-    compiled = loss_after_a_step(True)
+    compiled = losses(True)
     assert compiled[1] < compiled[0]
-    np.testing.assert_allclose(compiled, loss_after_a_step(False), rtol=1e-2)
+    np.testing.assert_allclose(compiled, losses(False), rtol=1e-2)
 
 
 def test_larger_images_get_a_deeper_network():
