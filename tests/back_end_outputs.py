@@ -50,6 +50,20 @@ def outputs():
     model.fit((flows, labels), points, verbose=0, shuffle=False)
     found["trained by the regularizers"] = model.weights[0]
 
+    flat = np.ones((6, 7, 9, 1), "float32") * noise(6, 1, 1, 1)  # Back ends draw unlike turns.
+    model = with_fixed_weights(
+        keras.Sequential(
+            [
+                keras.Input((None, None, 1)),
+                rikeras.RandomTurn(),
+                keras.layers.Dense(2),
+                keras.layers.GlobalAveragePooling2D(),
+            ]
+        )
+    )
+    model.compile(keras.optimizers.SGD(0.1), "mse")
+    found["loss with random turns"] = model.train_on_batch(flat, noise(6, 2))
+
     images = noise(6, 7, 9, 1)
     model = rikeras.build_invariant_model(
         (7, 9, 1), 2, 4, width="tiny", stages=1, dropout=0, augment_turns="none"

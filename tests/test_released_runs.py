@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from rikeras.cli.flags import parse_config
 from rikeras.cli.main import main
 from rikeras.inference import EvaluateConfig, ExportConfig, PredictConfig, evaluate, export, predict
+from rikeras.runs.folder import defaults_to_resume
 from rikeras.runs.older_keras import load_model
 from tests.support import ROOT
 
@@ -100,3 +102,14 @@ def test_the_command_that_began_a_run_finishes_it():
     del then["format_version"]
     assert_holds(now, then)
     assert_same_weights(weights_of("runs/invariant-1"), np.load("weights.npz").values())
+
+
+def test_a_released_flags_file_means_its_own_network_unless_it_is_overridden():
+    unpack("unfinished_run")
+    old = "--flagfile=runs/invariant-1/flags.txt"
+    assert (
+        parse_config([old]).network == parse_config([old, "--task=classify"]).network == "steerable"
+    )
+    assert parse_config([old, "--model=dieleman", "--width=small"]).network is None
+    asked = parse_config(["--network=full"])
+    assert "network" not in defaults_to_resume(Path("runs/invariant-1"), asked)

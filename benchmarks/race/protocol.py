@@ -47,7 +47,7 @@ class Network:
 
 NETWORKS = {
     "narrow": Network(28, 1, "small", (8, 16), 5),
-    "default": Network(64, 3, "small", (4, 8, 16), 3),
+    "small": Network(64, 3, "small", (4, 8, 16), 3),
     "wide": Network(16, 3, "xlarge", (64,), 5),
 }
 

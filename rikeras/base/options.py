@@ -25,7 +25,8 @@ def option(default: Any, about: str, check: Callable[..., Any] | None = None, **
     """A field that is also a flag.
 
     Its traits may be `common` (the short help shows it), `only_with` (the values of other flags
-    that it needs), `is_path`, `fixed` (`--choose` cannot vary it) and `unrecorded` (in flags.txt).
+    that it needs), `usual` (a value that others ignore, as they do the default), `is_path`,
+    `fixed` (`--choose` cannot vary it) and `unrecorded` (in flags.txt).
     """
     return dataclasses.field(default=default, metadata={"about": about, "check": check, **traits})
 

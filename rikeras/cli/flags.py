@@ -15,7 +15,9 @@ WIDTH, FLAG_WIDTH = 100, 32
 def parse_flags(arguments: Sequence[str], kind: type[Options]) -> tuple[Any, list[str]]:
     """The config, and the other arguments."""
     given, extra = parse(arguments, kind)
-    return kind(**older_defaults(given) | given), extra
+    config: Any = kind(**given)
+    older = {k: v for k, v in older_defaults(given).items() if k not in given and config.reads(k)}
+    return config.replace(**older), extra
 
 
 def parse_config(arguments: Sequence[str], kind: type[Options] = TrainConfig) -> Any:

@@ -13,7 +13,6 @@ from keras import ops
 
 from rikeras.base.arguments import InputError
 from rikeras.evaluation.angles import (
-    BATCH_SIZE,
     angles_for,
     nearest_quarter,
     predictions,
@@ -27,6 +26,7 @@ Change = Callable[[np.ndarray], np.ndarray]
 
 # Shares of a layer's largest output, well above each precision's rounding.
 TOLERANCES = {"float64": 1e-4, "float32": 1e-4, "float16": 1e-2, "bfloat16": 8e-2}
+SHARED_NUMBERS = 2**18  # Angles share a batch up to about this size.
 IMAGES_TRACED = 8  # Every layer's output is kept for these.
 
 
@@ -112,7 +112,7 @@ def _errors_by_angle(model: keras.Model, images: np.ndarray, upright: Any) -> di
     for _, alike in itertools.groupby(angles_for(model), key=nearest_quarter):
         some = list(alike)
         for group in np.array_split(
-            some, min(len(some), math.ceil(len(some) * len(images) / BATCH_SIZE))
+            some, min(len(some), math.ceil(len(some) * images.size / SHARED_NUMBERS))
         ):
             turned = np.concatenate(
                 [ops.convert_to_numpy(turn_for(model, images, a)) for a in group]

@@ -13,13 +13,17 @@ from rikeras.evaluation.angles import EIGHTHS, turn_for
 from rikeras.evaluation.embeddings import embed
 from rikeras.evaluation.tracing import every_layer, feature_maps
 from rikeras.geometry.filters import filter_bases
-from rikeras.layers import ResizeToSquare, RotatedConv2D
+from rikeras.layers import Blur, RandomTurn, ResizeToSquare, RotatedConv2D
+from rikeras.layers.resize import FitToFrame
 from rikeras.models import DBN
 
 COLUMNS, FILTERS_SHOWN, POINTS_SHOWN = 12, 48, 1000
 SAMPLING_STEPS = (1, 10, 100)
 MAPS_SHOWN = 6
 NOT_FEATURES = (
+    Blur,
+    FitToFrame,
+    RandomTurn,
     ResizeToSquare,
     keras.layers.Rescaling,
     keras.layers.Resizing,

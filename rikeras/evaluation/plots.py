@@ -18,7 +18,7 @@ LOSS_CURVES = {
 SCORE_CURVES = {
     "{}": "training",
     "val_{}": "validation",
-    "val_{}_any_angle": "validation, at any angle",
+    "val_{}_any_angle": "validation, turned",
 }
 MAX_FILTERS_SHOWN = 16
 
@@ -44,6 +44,8 @@ def training_curves(history: Sequence[Mapping[str, float]], kept_epoch: int, sco
     for axes, (title, curves) in zip(figure.subplots(1, 2), panels.items(), strict=True):
         for key, label in curves.items():
             values = [epoch.get(key.format(score), 0) for epoch in history]
+            if key.endswith("any_angle") and not any(values):  # --validation_angles=eighths
+                values = [epoch.get(f"val_{score}_rotated", 0) for epoch in history]
             repeats_phase1 = key == "loss" and "phase1_loss" in history[0]
             if any(values) and not repeats_phase1:
                 axes.plot(range(1, len(values) + 1), values, marker=".", label=label)

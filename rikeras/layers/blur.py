@@ -28,6 +28,7 @@ class Blur(Configured):
         require_rank(self, input_shape, 4)
 
     def call(self, inputs: Tensor) -> Tensor:
+        inputs = ops.cast(inputs, self.compute_dtype)
         reach = math.ceil(3 * self.sigma)
         bell = np.exp(-0.5 * (np.arange(-reach, reach + 1) / self.sigma) ** 2)
         kernel = np.outer(bell, bell)[..., None, None] / bell.sum() ** 2

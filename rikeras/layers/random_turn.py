@@ -33,6 +33,7 @@ class RandomTurn(Configured):
         require_rank(self, input_shape, 4)
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        inputs = ops.cast(inputs, self.compute_dtype)
         if not training:
             return inputs
         count = ops.shape(inputs)[0] * replicas.count()

@@ -87,15 +87,15 @@ def defaults_then(folder: Path) -> dict[str, Any]:
     return older_defaults(dict(line[2:].partition("=")[::2] for line in _flag_lines(folder)))
 
 
-def as_begun(folder: Path, config: Config) -> Config | None:
-    """If an earlier release began this run, the config with that release's defaults."""
+def defaults_to_resume(folder: Path, config: Options) -> dict[str, Any]:
+    """If an earlier release began this run, what it chose for the flags that are now unset."""
     try:
         saved, older = vars(saved_config(folder, type(config))), defaults_then(folder)
-        unset = {name for name in older if getattr(config, name) == getattr(type(config), name)}
-        changes = {name: older[name] for name in unset if saved[name] == older[name]}
-        return config.replace(**changes) if changes else None
+        changes = {k: v for k, v in older.items() if getattr(config, k) is None and saved[k] == v}
+        config.replace(**changes)
     except ValueError:  # Someone else's flags.txt, or those of another model.
-        return None
+        return {}
+    return changes
 
 
 def unfinished_runs(config: Any) -> list[Path]:

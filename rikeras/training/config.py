@@ -44,7 +44,8 @@ class TrainConfig(Options, fields=merged(*GROUPS, positional=POSITIONAL.split())
         super().__post_init__()
         spec = self.spec
         for name, field in self.options().items():
-            if getattr(self, name) != field.default and not self.reads(name):
+            harmless = field.default, field.metadata.get("usual", field.default)
+            if getattr(self, name) not in harmless and not self.reads(name):
                 instead = f", not {spec.title(self.model)}" if "model" in readers(name) else ""
                 raise InputError(f"--{name} is for {describe_readers(name)}{instead}.")
         if spec.tasks and self.task not in spec.tasks:

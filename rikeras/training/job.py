@@ -29,7 +29,7 @@ from rikeras.tasks.dataset import Dataset
 from rikeras.tasks.scoring import score
 from rikeras.training.choosing import check_candidates, choose
 from rikeras.training.config import TrainConfig
-from rikeras.training.distribution import join_cluster
+from rikeras.training.distribution import Cluster, join_cluster
 from rikeras.training.findings import data_warnings, describe_data
 from rikeras.training.fitting import fit_model, kept_epoch
 from rikeras.training.pretraining import pretrain
@@ -53,7 +53,7 @@ def train(config: TrainConfig) -> Path:
         run_folder.require_writable("--export_dir", Path(config.export_dir))
     if config.tensorboard and not importlib.util.find_spec("tensorboard"):
         raise InputError("--tensorboard needs TensorBoard: pip install 'rikeras[tensorboard]'.")
-    splits, config = _load_as_begun(config)
+    splits, config = _load_as_begun(config, cluster)
     check_same_job(cluster, splits, config)
     if config.choose:
         check_candidates(splits, config)
@@ -89,14 +89,18 @@ def train(config: TrainConfig) -> Path:
     return folder
 
 
-def _load_as_begun(config: TrainConfig) -> tuple[Dataset, TrainConfig]:
+def _load_as_begun(config: TrainConfig, cluster: Cluster) -> tuple[Dataset, TrainConfig]:
     """A run that an earlier release began is finished with the defaults of that release."""
-    for folder in run_folder.unfinished_runs(config):
-        if begun := run_folder.as_begun(folder, config):
-            splits, begun = load_data(begun)
-            if run_folder.has_flags(folder, begun):
+    for folder in run_folder.unfinished_runs(config) if cluster.is_chief else ():
+        if older := run_folder.defaults_to_resume(folder, config):
+            splits, begun = load_data(config.replace(**older))
+            # It left out turns unasked only for oblong images, or for a model that never has them.
+            was_asked = older.get("augment_turns") == "none" != begun.spec.defaults["augment_turns"]
+            was_asked = was_asked and splits.format.shape[0] == splits.format.shape[1]
+            if run_folder.has_flags(folder, begun) and not was_asked:
+                cluster.from_chief(older)
                 return splits, begun
-    return load_data(config)
+    return load_data(config.replace(**cluster.from_chief({})))
 
 
 def _announce(folder: Path, splits: Dataset, config: TrainConfig) -> list[str]:

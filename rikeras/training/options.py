@@ -39,8 +39,8 @@ class Training(Options):
     keep_best: bool | None = option(
         None, "Keep the epoch that scores best on validation. On if that can judge.", fixed=True
     )
-    validation_angles: str = choice(
-        "any", "The turns by which epochs are chosen.", ("any", "eighths"), fixed=True
+    validation_angles: str | None = choice(
+        None, "The turns that choose the epoch; any if unset.", ("any", "eighths"), fixed=True
     )
     choose: str | None = option(
         None,

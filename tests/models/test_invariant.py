@@ -101,13 +101,19 @@ def test_fit_lowers_the_rate_and_restores_it_unless_the_user_has_a_schedule(tmp_
     def rates(*callbacks):
         seen = []
         note = keras.callbacks.LambdaCallback(
-            on_epoch_end=lambda *_: seen.append(float(model.optimizer.learning_rate))
+            on_train_batch_begin=lambda *_: seen.append(float(model.optimizer.learning_rate))
         )
         model.fit(noise(2, 5, 5, 1), np.arange(2), None, 8, 0, [note, *callbacks])
         return seen
 
     assert rates() == pytest.approx([0.01] * 5 + [0.0075, 0.005, 0.0025])
     assert rates(keras.callbacks.ReduceLROnPlateau("loss")) == pytest.approx([0.01] * 8)
+    rates(keras.callbacks.ModelCheckpoint(tmp_path / "last.keras"))
+    assert keras.saving.load_model(tmp_path / "last.keras").optimizer.learning_rate == np.float32(
+        0.01
+    )
+    own = keras.callbacks.LambdaCallback(lambda *_: model.optimizer.learning_rate.assign(0.002))
+    assert rates(own) == pytest.approx([0.002] * 8)
 
 
 def test_no_turns_means_none():

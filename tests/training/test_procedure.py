@@ -12,7 +12,7 @@ from rikeras.data.feeding.augmentation import Augmentation
 from rikeras.data.feeding.batches import training_batches
 from rikeras.data.feeding.scaling import learn_scaling
 from rikeras.data.parts import Part
-from rikeras.training import fitting, job, train
+from rikeras.training import fitting, job, train, validating
 from rikeras.training.recipes import build_model, build_scaling, load_data
 from tests.support import noise, small_arrays, write_class_folders
 
@@ -95,12 +95,17 @@ def test_chengs_model_by_flag(in_tmp_path):
     assert json.loads((run / "metrics.json").read_text("utf-8"))["accuracy_rotated"] == 1
 
 
-@pytest.mark.parametrize(("turns", "score"), [("none", 1), ("any", 0.5)])
-def test_turned_images_count_only_if_a_plain_network_trains_on_them(monkeypatch, turns, score):
-    splits, config = load_data(parse_config(["--model=mlp", f"--augment_turns={turns}"]))
-    wrong = 1 - np.eye(9)[splits.validation.labels]
-    monkeypatch.setattr(fitting, "outputs_at", lambda *_: wrong)
-    assert fitting.score_validation(None, splits, config, 1) == (0, score)
+@pytest.mark.parametrize(
+    ("flags", "score"),
+    [("none", 1), ("any", 1 / 3), ("any --validation_angles=eighths", 1)],
+)
+def test_turned_images_count_only_if_a_plain_network_trains_on_them(monkeypatch, flags, score):
+    """The model is right upright and at multiples of 45°, and wrong between them."""
+    splits, config = load_data(parse_config(f"--model=mlp --augment_turns={flags}".split()))
+    right = np.eye(9)[splits.validation.labels]
+    monkeypatch.setattr(validating, "outputs_at", lambda *_: right)
+    monkeypatch.setattr(validating, "outputs_at_any_angle", lambda *_: 1 - right)
+    assert validating.score_validation(None, splits, config)["val_score"] == round(score, 6)
 
 
 def test_batch_norm_is_recomputed_on_augmented_images():

@@ -12,6 +12,7 @@ from keras import ops
 
 from rikeras.base import keras_private
 from rikeras.base.arguments import InputError, Tensor, whole_number
+from rikeras.layers import RandomTurn
 
 
 def recompute_batch_norm(
@@ -49,7 +50,10 @@ def recompute_batch_norm(
         totals[layer] += int(ops.size(inputs)) * moments
         return outputs
 
-    changes = {n: {"momentum": 0.0, "call": partial(measured, n, n.call)} for n in norms}
+    changes: Any = {n: {"momentum": 0.0, "call": partial(measured, n, n.call)} for n in norms}
+    for layer in keras_private.nested_layers(model):
+        if isinstance(layer, RandomTurn):  # The weights were fitted to turned images.
+            changes[layer] = {"call": lambda x, call=layer.call, **_: call(x, training=True)}
     with keras_private.overriding(changes), contextlib.ExitStack() as stack:
         for layer in norms:  # An interrupted pass changes nothing.
             stack.callback(layer.set_weights, layer.get_weights())

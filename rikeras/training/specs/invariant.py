@@ -12,21 +12,27 @@ from rikeras.training.specs.base import INVARIANT_TRAINING, Mirroring, WithBatch
 class InvariantNetwork(Mirroring):
     """Invariant models."""
 
-    network: str = choice(
-        "full", "The invariant model's design; smooth needs no turned images.", NETWORKS, fixed=True
+    network: str | None = choice(
+        None,
+        "The design: full if unset; smooth needs no turns.",
+        NETWORKS,
+        fixed=True,
+        usual="full",
     )
     width: str = choice("small", "The invariant model's size.", WIDTHS, common=True)
     stages: int | None = option(None, "The invariant model's depth.", whole_number)
     kernel_size: int | None = option(
-        None, "The side of the invariant model's filters.", whole_number
+        None, "The side of the invariant model's filters.", whole_number, usual=3
     )
-    centred: bool | None = option(None, "Objects are central, so discount the corners.")
+    centred: bool | None = option(
+        None, "Objects are central, so discount the corners.", usual=False
+    )
 
     @property
     def network_defaults(self) -> dict[str, Any]:
-        design = NETWORKS[self.network]._asdict()
+        design = NETWORKS[network := self.network or "full"]._asdict()
         own = {name: design[name] for name in ("rotations", "kernel_size", "centred")}
-        return INVARIANT_TRAINING | own | {"augment_turns": "within_45"}
+        return INVARIANT_TRAINING | own | {"network": network, "augment_turns": "within_45"}
 
     def trunk(self, shape: Sides) -> Model:
         """The job turns the images itself, so that their targets can follow."""
@@ -37,5 +43,5 @@ class InvariantNetwork(Mirroring):
 class Invariant(InvariantNetwork, WithBatchNorm):
     defaults = property(lambda self: self.network_defaults)
     # A step of the full network takes under half as long.
-    images_seen = property(lambda self: 240_000 if self.network == "full" else 150_000)
-    most_epochs = property(lambda self: 80 if self.network == "full" else 40)
+    images_seen = property(lambda self: 240_000 if self.network in (None, "full") else 150_000)
+    most_epochs = property(lambda self: 80 if self.network in (None, "full") else 40)
