@@ -29,15 +29,13 @@ def test_quarter_turns_are_exact(turns):
     np.testing.assert_array_equal(turn_images(images, 90 * turns), rot90(images, turns))
 
 
-@pytest.mark.parametrize(("turns", "reach"), [("within_45", 45), ("any", 180)])
-def test_random_turns_are_spread_evenly_and_only_in_training(turns, reach):
+def test_random_turns_are_spread_evenly_and_only_in_training():
     right = np.indices((9, 9), dtype="float32")[1] - 4
-    ramps, layer = np.tile(right[..., None], (400, 1, 1, 1)), rikeras.RandomTurn(turns)
+    ramps, layer = np.tile(right[..., None], (400, 1, 1, 1)), rikeras.RandomTurn()
     np.testing.assert_array_equal(layer(ramps), ramps)
-    for turned in (layer(ramps, training=True), Augmentation(turns)(tf.constant(ramps), (0, 0))):
+    for turned in (layer(ramps, training=True), Augmentation("any")(tf.constant(ramps), (0, 0))):
         angles = np.degrees(np.arctan2(turned[:, 3, 4, 0], turned[:, 4, 5, 0]))
-        assert np.abs(angles).max() < reach + 0.01
-        assert scipy.stats.kstest(angles, "uniform", (-reach, 2 * reach)).pvalue > 0.001
+        assert scipy.stats.kstest(angles, "uniform", (-180, 360)).pvalue > 0.001
 
 
 def test_the_blur_is_scipys():

@@ -1,13 +1,11 @@
 """Angles are degrees, counter-clockwise, as `np.rot90` turns an image."""
 
-from typing import Any
-
 import numpy as np
 
 FILLS = ("nearest", "zero")  # What enters at a turned image's corners.
 # How many angles each kind of random turn draws from, for one half of the images and the other.
 TURNS = {"none": (1, 1), "quarter": (4, 4), "eighth": (8, 8), "any": (3600, 3600)}
-TURNS |= {"mixed": (4, 3600), "within_45": (3600, 3600)}
+TURNS["mixed"] = (4, 3600)
 
 
 def orientation_angles(rotations: int) -> np.ndarray:
@@ -29,8 +27,3 @@ def relative_orientations(rotations: int, reflections: bool) -> np.ndarray:
     # Seen in a mirror, turns run the other way.
     relative_turn = (turn - turn[:, None]) * (1 - 2 * mirrored[:, None]) % rotations
     return (mirrored ^ mirrored[:, None]) * rotations + relative_turn
-
-
-def drawn_turns(turns: str, draws: Any) -> Any:
-    """Draws from 0 to 1, as shares of a full turn. Exact quarter turns leave only ±45° to learn."""
-    return (draws - 0.5) / 4 if turns == "within_45" else draws

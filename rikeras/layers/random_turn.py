@@ -7,7 +7,7 @@ from keras import ops
 
 from rikeras.base import replicas
 from rikeras.base.arguments import Shape, Tensor, one_of
-from rikeras.geometry.angles import TURNS, drawn_turns
+from rikeras.geometry.angles import TURNS
 from rikeras.geometry.turning import turn_images
 from rikeras.layers.configured import Configured
 from rikeras.layers.oriented import require_rank
@@ -21,7 +21,7 @@ class RandomTurn(Configured):
     Unlike Keras's `RandomRotation`, it compiles with XLA.
 
     Args:
-        turns: A value of `--augment_turns`, such as "any" angle, or "within_45" degrees.
+        turns: A value of `--augment_turns`: "any" angle, "mixed", "quarter", "eighth" or "none".
     """
 
     def __init__(self, turns: str = "any", seed: int | None = None, **kwargs: Any) -> None:
@@ -41,9 +41,7 @@ class RandomTurn(Configured):
             keras.random.uniform((2, count), dtype="float32", seed=self._random)
         )
         choices = ops.where(half < 0.5, *map(float, TURNS[self.turns]))
-        degrees = replicas.own_rows(
-            360 * drawn_turns(self.turns, ops.floor(turn * choices) / choices)
-        )
+        degrees = replicas.own_rows(360 * ops.floor(turn * choices) / choices)
         return ops.reshape(turn_images(inputs, degrees), ops.shape(inputs))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:

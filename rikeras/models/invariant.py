@@ -32,7 +32,7 @@ def build_invariant_model(
     centred: bool | None = None,
     dropout: float = 0.1,
     network: str = "full",
-    augment_turns: str = "within_45",
+    augment_turns: str = "any",
 ) -> keras.Model:
     """A compiled residual network whose probabilities no quarter turn changes, at any size.
 
@@ -59,7 +59,7 @@ def build_invariant_trunk(
     centred: bool | None = None,
     dropout: float = 0.1,
     network: str = "full",
-    augment_turns: str = "within_45",
+    augment_turns: str = "any",
 ) -> keras.Model:
     """Features (N, D) that no quarter turn changes, for a head of one's own. Not compiled.
 
@@ -98,6 +98,7 @@ def build_invariant_trunk(
         for later_stages in reversed(range(whole_number("stages", stages)))
     ]
 
+    # ±45° would do for a square, but an oblong frame shows which way an object lies in it.
     x = images if augment_turns == "none" else layers.RandomTurn(augment_turns)(images)
     x = layers.Blur(design.blur)(x) if design.blur else x
     x = layers.RotatedConv2D(filters[0], 5, rotations, use_bias=False, **turning)(x)

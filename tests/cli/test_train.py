@@ -152,7 +152,7 @@ def test_square_and_oblong_images_are_turned_by_default(in_tmp_path):
     np.savez("square.npz", **ARRAYS)
     np.savez("oblong.npz", **{k: x[:, :5] if x.ndim > 1 else x for k, x in ARRAYS.items()})
     configs = [load_data(parse_config([f"--data={name}.npz"]))[1] for name in ("square", "oblong")]
-    assert [config.augment_turns for config in configs] == ["within_45"] * 2
+    assert [config.augment_turns for config in configs] == ["any"] * 2
 
 
 def test_the_help_is_short_and_needs_neither_tensorflow_nor_keras(tmp_path, capsys):

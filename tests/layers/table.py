@@ -26,7 +26,7 @@ TABLE = [
     ("SpatialMean", {"window": 0.3}, MAP, 0),
     ("ResizeToSquare", {"size": 4}, IMAGE, 0),
     ("Blur", {"sigma": 0.7}, IMAGE, 0),
-    ("RandomTurn", {"turns": "within_45", "seed": 3}, IMAGE, 0),
+    ("RandomTurn", {"turns": "mixed", "seed": 3}, IMAGE, 0),
     ("Maxout", {}, MAP, 0),
     ("Maxout", {"pieces": 3}, FLOWS, 0),
     ("Downsample2D", {"mode": "smooth"}, MAP, 0),

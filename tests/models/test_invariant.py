@@ -79,15 +79,15 @@ def test_related_models_after_training(build):
 
 
 def test_plain_fit_on_upright_bars_learns_every_angle():
-    """An L or a T. Upright, their edges all lie along the pixel grid."""
+    """An L or a T. Upright, their edges all lie along the pixel grid, and along the frame."""
     rng, labels = np.random.default_rng(0), np.arange(640) % 2
-    images = np.zeros((640, 20, 20), "uint8")
+    images = np.zeros((640, 20, 24), "uint8")
     for image, label in zip(images, labels, strict=True):
-        top, left = rng.integers(4, 7), rng.integers(5, 8)
+        top, left = rng.integers(4, 7), rng.integers(7, 10)
         image[top : top + 10, left : left + 2] = image[top + 4 * label :][:2, left : left + 8] = 255
-    model = build_invariant_model((20, 20, 1), 2, width="tiny")
+    model = build_invariant_model((20, 24, 1), 2, width="tiny")
     model.fit(images[:512, ..., None] / 255, labels[:512], epochs=8, verbose=0)
-    for angle in (0, 22.5, 45, 150):
+    for angle in (0, 22.5, 45, 90, 150):
         turned = [Image.fromarray(x).rotate(angle, Image.Resampling.BILINEAR) for x in images[512:]]
         answers = np.argmax(model(np.float32(turned)[..., None] / 255), axis=1)
         assert np.mean(answers == labels[512:]) > 0.9, angle
@@ -118,7 +118,7 @@ def test_fit_lowers_the_rate_and_restores_it_unless_the_user_has_a_schedule(tmp_
 
 def test_no_turns_means_none():
     images, options = noise(4, 9, 9, 1), {"width": "tiny", "stages": 1, "dropout": 0}
-    for turns, is_steady in {"none": True, "within_45": False}.items():
+    for turns, is_steady in {"none": True, "any": False}.items():
         model = build_invariant_model((9, 9, 1), 3, augment_turns=turns, **options)
         assert np.allclose(*(model(images, training=True) for _ in range(2))) == is_steady
 

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from rikeras.base.arguments import number, one_of
-from rikeras.geometry.angles import TURNS, drawn_turns
+from rikeras.geometry.angles import TURNS
 from rikeras.geometry.turning import offsets_from_centre, resample
 
 WARP_KNOTS = 5
@@ -45,7 +45,6 @@ class Augmentation:
     Attributes:
         turns: "none", multiples of a "quarter" or an "eighth" of a turn, or "any" angle. "mixed"
             gives half of the images any angle and half a quarter turn, which does not blur them.
-            "within_45" turns by up to 45° either way, which cuts less off an oblong image.
         mirror: Mirrors half of the images.
         shift: The longest shift along each axis, in whole pixels, as a share of that side.
         stretch: Scales by up to this share along each of two perpendicular, random directions.
@@ -78,7 +77,7 @@ class Augmentation:
         shifts, stretches = tf.split(2 * draws[:, 4:8] - 1, 2, axis=1)
 
         choices = tf.where(half < 0.5, *map(float, TURNS[self.turns]))
-        matrix = _rotations(drawn_turns(self.turns, tf.floor(turn * choices) / choices))
+        matrix = _rotations(tf.floor(turn * choices) / choices)
         if self.mirror:
             matrix *= tf.where(mirror[:, None, None] < 0.5, [-1.0, 1.0], 1.0)
         if self.stretch:

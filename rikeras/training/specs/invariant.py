@@ -32,7 +32,7 @@ class InvariantNetwork(Mirroring):
     def network_defaults(self) -> dict[str, Any]:
         design = NETWORKS[network := self.network or "full"]._asdict()
         own = {name: design[name] for name in ("rotations", "kernel_size", "centred")}
-        return INVARIANT_TRAINING | own | {"network": network, "augment_turns": "within_45"}
+        return INVARIANT_TRAINING | own | {"network": network, "augment_turns": "any"}
 
     def trunk(self, shape: Sides) -> Model:
         """The job turns the images itself, so that their targets can follow."""
