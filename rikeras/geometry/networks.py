@@ -13,12 +13,12 @@ class Design(NamedTuple):
     kernel_size: int
     centred: bool
     last_side: int
-    blur: float = 0
+    blurs: bool = False
     cools: bool = True  # Whether plain `fit` starts at a higher rate, and lowers it.
 
 
 NETWORKS = {
     "full": Design(4, 3, False, 5),
     "steerable": Design(8, 3, False, 8, cools=False),
-    "smooth": Design(16, 5, True, 8, blur=1.5),
+    "smooth": Design(16, 5, True, 8, blurs=True),
 }

@@ -16,6 +16,7 @@ from rikeras.optimizers import FilterMuon
 
 MIN_FILTERS = 4
 USUAL_SIDE = 64  # For a model of any size.
+BLUR_SHARE, MOST_BLUR = 0.0375, 1.5  # Of the side, and in pixels. A small image can spare less.
 CENTRED_WINDOW = 0.22
 HOT_RATE, STEADY_RATE, WEIGHT_DECAY, LABEL_SMOOTHING = 1e-2, 5e-3, 0.1, 0.05
 
@@ -89,8 +90,8 @@ def build_invariant_trunk(
     # Only a quarter turn takes every cell of a filter to another cell.
     turning: Any = {"method": "bilinear" if network == "full" and rotations == 4 else "steerable"}
     turning["reflections"] = reflections
+    side = max((side for side in input_shape[:2] if side), default=USUAL_SIDE)
     if stages is None:
-        side = max((side for side in input_shape[:2] if side), default=USUAL_SIDE)
         stages = max(2, math.ceil(math.log2(side / design.last_side)))
     last_filters = WIDTHS[one_of("width", width, WIDTHS)] / (rotations * (1 + reflections))
     filters = [
@@ -100,11 +101,11 @@ def build_invariant_trunk(
 
     # ±45° would do for a square, but an oblong frame shows which way an object lies in it.
     x = images if augment_turns == "none" else layers.RandomTurn(augment_turns)(images)
-    x = layers.Blur(design.blur)(x) if design.blur else x
+    x = layers.Blur(min(MOST_BLUR, max(1, BLUR_SHARE * side)))(x) if design.blurs else x
     x = layers.RotatedConv2D(filters[0], 5, rotations, use_bias=False, **turning)(x)
     # ReLU comes first so that fine texture survives the average; batch norm is cheaper after it.
     x = oriented_batch_norm()(
-        layers.Downsample2D("smooth" if design.blur else "average")(keras.layers.ReLU()(x))
+        layers.Downsample2D("smooth" if design.blurs else "average")(keras.layers.ReLU()(x))
     )
     for stage, count in enumerate(filters):
         if stage:
