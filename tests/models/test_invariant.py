@@ -101,7 +101,7 @@ def test_fit_lowers_the_rate_and_restores_it_unless_the_user_has_a_schedule(tmp_
     def rates(*callbacks):
         seen = []
         note = keras.callbacks.LambdaCallback(
-            on_train_batch_begin=lambda *_: seen.append(float(model.optimizer.learning_rate))
+            on_train_batch_begin=lambda *_, **__: seen.append(float(model.optimizer.learning_rate))
         )
         model.fit(noise(2, 5, 5, 1), np.arange(2), None, 8, 0, [note, *callbacks])
         return seen

@@ -16,7 +16,7 @@ from rikeras.training.specs.invariant import InvariantNetwork
 # NCA compares the images of a batch, so it needs more of them.
 _TRAINING = THESIS_TRAINING | {"batch_size": 128, "learning_rate": 1e-3, "augment_turns": "mixed"}
 # Each network's defaults, images seen and pretraining.
-NETWORKS = {
+NETWORKS: dict[str, Any] = {
     "baseline": (_TRAINING, 324_000, "cdbn"),
     "invariant": ({"batch_size": 64}, 150_000, None),
     "dbn": (_TRAINING | {"batch_size": 256}, 1_000_000, "dbn"),
