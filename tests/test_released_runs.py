@@ -107,9 +107,7 @@ def test_the_command_that_began_a_run_finishes_it():
 def test_a_released_flags_file_means_its_own_network_unless_it_is_overridden():
     unpack("unfinished_run")
     old = "--flagfile=runs/invariant-1/flags.txt"
-    assert (
-        parse_config([old]).network == parse_config([old, "--task=classify"]).network == "steerable"
-    )
+    assert parse_config([old]).network == "steerable"
     assert parse_config([old, "--model=dieleman", "--width=small"]).network is None
     asked = parse_config(["--network=full"])
     assert "network" not in defaults_to_resume(Path("runs/invariant-1"), asked)

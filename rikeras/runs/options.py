@@ -16,10 +16,10 @@ ALWAYS_RECORDED = {"data", "model", "seed", "schedule", "fill", "test_fraction",
 def older_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
     """If these flags are an earlier release's flags.txt, its defaults that have changed since.
 
-    The file has no version mark, so a release is known by flags that all later ones record.
+    The file has no version mark, so a release is known by a flag that all later ones record.
     """
     defaults: dict[str, Any] = {}
-    if {"task", "validation_angles"} <= set(given) or not set(given) >= ALWAYS_RECORDED:
+    if "task" in given or not set(given) >= ALWAYS_RECORDED:
         return defaults
     defaults.update(keep_best=True, validation_angles="eighths")
     if given.get("augment_turns") in ("mixed", "none"):  # For square images, and for oblong ones.
