@@ -33,19 +33,17 @@ def score_at(task: Task, model: Model, part: Part, degrees: Any, fill: str = "ne
     return task.measure(targets_at(task, part, degrees), outputs)
 
 
-def score_at_any_angle(
-    task: Task, model: Model, part: Part, fill: str = "nearest", weights: Any = None
-) -> float:
+def score_at_any_angle(task: Task, model: Model, part: Part, fill: str = "nearest") -> float:
     """Each image is turned once, by a uniformly random angle."""
     targets = targets_at(task, part, random_angles(len(part)))
-    return task.measure(targets, outputs_at_any_angle(model, part.images, fill), weights)
+    return task.measure(targets, outputs_at_any_angle(model, part.images, fill))
 
 
 def scores_by_angle(
-    task: Task, model: Model, part: Part, fill: str = "nearest"
+    task: Task, model: Model, part: Part, upright: np.ndarray, fill: str = "nearest"
 ) -> dict[float, float]:
     """If the quarter turns change no output, the angles past 90° repeat those below it."""
-    quarters = {angle: outputs_at(model, part.images, angle, fill) for angle in (0, 90, 180, 270)}
+    quarters = {0: upright} | {a: outputs_at(model, part.images, a, fill) for a in (90, 180, 270)}
     scores = {a: task.measure(targets_at(task, part, a), each) for a, each in quarters.items()}
     is_exact = task.answer_stays and np.ptp([*quarters.values()], axis=0).max() < EXACT
     same_as = {a: round(a % 90, 3) if is_exact and a % 90 else a for a in angles_for(model)}
@@ -60,7 +58,8 @@ def score(
 ) -> tuple[dict[str, Any], np.ndarray]:
     """The scores of metrics.json, and the upright outputs. Up to `turned_limit` images turn."""
     outputs, some = outputs_at(model, part.images, 0), part.sample(turned_limit or len(part))
-    by_angle = scores_by_angle(task, model, some, fill)
+    upright = outputs if some is part else outputs_at(model, some.images, 0)
+    by_angle = scores_by_angle(task, model, some, upright, fill)
     worst = (min if task.higher_is_better else max)(by_angle, key=by_angle.__getitem__)
     return {
         f"{task.score}_any_angle": score_at_any_angle(task, model, some, fill),

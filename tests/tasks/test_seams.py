@@ -9,6 +9,7 @@ import tensorflow as tf
 from PIL import Image
 
 import rikeras
+import rikeras.models.precision
 from rikeras.data.reading.formats import ImageFormat
 from rikeras.data.reading.images import Reader
 from rikeras.training import TrainConfig

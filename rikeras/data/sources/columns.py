@@ -10,6 +10,7 @@ from rikeras.data.sources.names import are_parts, label_key, listed, name_key, p
 from rikeras.data.sources.spreadsheets import Rows, is_workbook, readings
 
 NO_COLUMN = "none"
+ROBOFLOW_TABLE = "_classes.csv"
 # The headings that each column is known by. The first wins over the others.
 HEADINGS = {
     "path": "path file filename filepath image imagepath imagefile imagename img photo picture",
@@ -131,7 +132,7 @@ def _ticks(table: Path, sheet: Sheet, columns: Columns) -> list[int]:
     ticked = dataclasses.replace(sheet, ticks=ticks).ticked
     counts = [len(ticked(cells)) for _, cells in sheet.rows]
     share = counts.count(1) / len(counts)
-    if table.name == "_classes.csv" or (labels and max(counts) == 1 and share > 0.9):
+    if table.name == ROBOFLOW_TABLE or (labels and max(counts) == 1 and share > 0.9):
         return ticks
     if share < 0.5 or (labels and len(ticks) == 2):
         return []

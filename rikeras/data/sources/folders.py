@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 from rikeras.base.arguments import InputError
-from rikeras.data.sources.columns import Columns
+from rikeras.data.sources.columns import ROBOFLOW_TABLE, Columns
 from rikeras.data.sources.listing import (
     Entry,
     Listing,
@@ -27,7 +27,6 @@ from rikeras.data.sources.names import (
 )
 from rikeras.data.sources.tables import TABLE_SUFFIXES, list_table
 
-ROBOFLOW_TABLE = "_classes.csv"
 NO_CLASS = re.compile(r"(?i)(fold|split|batch|(data)?set)([ _-]*\d+|[ _-]+[a-z])")
 
 
