@@ -18,7 +18,7 @@ from rikeras import Downsample2D, ResidualBlock
 from rikeras.data.feeding.scaling import with_scaling
 from rikeras.evaluation.invariance import check_invariance
 from rikeras.layers.residual import stock_batch_norm
-from rikeras.tasks.scoring import score_at_any_angle
+from rikeras.tasks.scoring import Exam, score_at_any_angle
 
 ROWS = {
     "invariant": (),
@@ -72,7 +72,7 @@ def compare(arguments):
             f"{model.count_params():,}",
             f"{seen[row]:,}",
             f"{accuracy_at(model, test, 0):.2%}",
-            f"{score_at_any_angle(job.splits.task, model, test):.2%}",
+            f"{score_at_any_angle(job.splits.task, Exam.of(model, test)):.2%}",
             f"{check_invariance(model, test.sample(32).images).max_error:.0e}",
         )
 

@@ -6,6 +6,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # Each worker has one core, and more th
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+import huggingface_hub.constants
 import hypothesis
 import keras
 import numpy as np
@@ -13,6 +14,7 @@ import pytest
 import tensorflow as tf
 
 from rikeras.data.sources.kinds import read_source
+from rikeras.models.backbones.weights import SOURCES, NoWeights, find_weights
 
 # For MirroredStrategy. It cannot be asked for once TensorFlow has started.
 tf.config.set_logical_device_configuration(
@@ -44,3 +46,26 @@ def digits():
 @pytest.fixture
 def in_tmp_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_feature_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HOME", huggingface_hub.constants.HF_HOME)  # It would move with the other.
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def weights():
+    """Each backbone's file."""
+    try:
+        return {name: find_weights([name])[name] for name in SOURCES}
+    except NoWeights:
+        pytest.skip("Hugging Face cannot be reached.")
+
+
+@pytest.fixture
+def offline(tmp_path, monkeypatch):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "no_weights"))

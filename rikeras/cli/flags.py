@@ -17,7 +17,8 @@ def parse_flags(arguments: Sequence[str], kind: type[Options]) -> tuple[Any, lis
     given, extra = parse(arguments, kind)
     config: Any = kind(**given)
     older = {k: v for k, v in older_defaults(given).items() if k not in given and config.reads(k)}
-    return config.replace(**older), extra
+    typed = {"typed": tuple(given)} if kind is TrainConfig else {}
+    return config.replace(**older, **typed), extra
 
 
 def parse_config(arguments: Sequence[str], kind: type[Options] = TrainConfig) -> Any:

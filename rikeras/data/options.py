@@ -9,6 +9,7 @@ from rikeras.base.options import Options, one_line, option
 SAMPLE = "sample"
 MAX_PIXELS = 50_000_000
 PAGE_RULES = ("max", "mean", "bands")
+VALIDATION_FRACTION, TEST_FRACTION = 0.1, 0.2
 SCALINGS = ("robust", "range", "mean")
 
 fraction, any_number = partial(number, high=0.9), partial(number, low=-1e30, high=1e30)
@@ -39,10 +40,21 @@ class SourceOptions(Options):
         None, "A CSV's patients or scenes, which no split divides; or none.", one_line, common=True
     )
     classes_in_names: bool = option(False, "Take the class from names such as scratch_12.jpg.")
-    validation_fraction: float = option(0.1, "Share of training images held out.", fraction)
-    test_fraction: float = option(0.2, "Share held out if the source has no test part.", fraction)
+    validation_fraction: float | None = option(
+        None, "Share of training images held out: 0.1, or none for frozen.", fraction
+    )
+    test_fraction: float | None = option(
+        None, "Share held out if the source has no test part: 0.2, or none for frozen.", fraction
+    )
     labels: int | None = option(None, "Keep only this many training labels.", whole_number)
     seed: int = option(0, "Decides the splits, the weights and the batches.", _seed, common=True)
+
+    def fractions(self, for_backbone: bool = False) -> dict[str, float]:
+        """A head on a backbone trains on every image, unless `labels` leaves some over anyway."""
+        usual = {"validation_fraction": VALIDATION_FRACTION, "test_fraction": TEST_FRACTION}
+        if for_backbone:
+            usual = {"validation_fraction": 0, "test_fraction": TEST_FRACTION * bool(self.labels)}
+        return usual | {name: x for name in usual if (x := getattr(self, name)) is not None}
 
 
 class DataOptions(SourceOptions):

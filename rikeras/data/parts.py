@@ -44,9 +44,13 @@ class Part:
 
     def sample(self, count: int) -> "Part":
         """At most `count` images, always the same ones; the first would often be of one class."""
-        if count >= len(self):
-            return self
-        return self.select(np.random.default_rng(0).choice(len(self), count, replace=False))
+        return self if count >= len(self) else self.select(sampled_rows(len(self), count))
+
+
+def sampled_rows(total: int, count: int) -> np.ndarray:
+    if count >= total:
+        return np.arange(total)
+    return np.random.default_rng(0).choice(total, count, replace=False)
 
 
 def checked_part(images: np.ndarray, labels: np.ndarray, x_name: str, y_name: str) -> Part:

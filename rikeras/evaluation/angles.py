@@ -9,6 +9,7 @@ import numpy as np
 
 from rikeras.base import keras_private
 from rikeras.base.arguments import Tensor
+from rikeras.base.progress import with_progress
 from rikeras.evaluation.tf32 import without_tf32
 from rikeras.geometry.angles import orientation_angles
 from rikeras.geometry.turning import turn_images
@@ -45,12 +46,14 @@ def turn_for(model: keras.Model, images: np.ndarray, degrees: Any, fill: str = "
 
 
 @without_tf32()
-def predictions(run: Callable[[Any], Any], images: Any) -> np.ndarray:
-    """`run`'s results for an array of images, or for batches."""
+def predictions(run: Callable[[Any], Any], images: Any, doing: str = "") -> np.ndarray:
+    """`run`'s results for an array of images, or for batches. `doing` titles a progress bar."""
     if not hasattr(images, "shape"):
         batches = (keras.utils.unpack_x_y_sample_weight(batch)[0] for batch in images)
     else:
-        batches = (images[at : at + BATCH_SIZE] for at in range(0, len(images), BATCH_SIZE))
+        starts: Any = range(0, len(images), BATCH_SIZE)
+        starts = with_progress(starts, doing, len(starts), "batches") if doing else starts
+        batches = (images[at : at + BATCH_SIZE] for at in starts)
     return np.concatenate([_never_alone(run, batch) for batch in batches])
 
 
@@ -59,7 +62,9 @@ def _never_alone(run: Callable[[Any], Any], batch: Any) -> Any:
     return run(np.repeat(batch, 2, axis=0))[:1] if len(batch) == 1 else run(batch)
 
 
-def outputs_at(model: keras.Model, images: Any, degrees: Any, fill: str = "nearest") -> np.ndarray:
+def outputs_at(
+    model: keras.Model, images: Any, degrees: Any, fill: str = "nearest", doing: str = ""
+) -> np.ndarray:
     """At one angle, or at one angle for each image."""
     angles = iter(degrees) if np.ndim(degrees) else None
 
@@ -67,14 +72,16 @@ def outputs_at(model: keras.Model, images: Any, degrees: Any, fill: str = "neare
         own = np.resize([*itertools.islice(angles, len(batch))], len(batch)) if angles else degrees
         return model.predict_on_batch(turn_for(model, batch, own, fill))
 
-    return predictions(run, images)
+    return predictions(run, images, doing)
 
 
-def outputs_at_any_angle(model: keras.Model, images: Any, fill: str = "nearest") -> np.ndarray:
+def outputs_at_any_angle(
+    model: keras.Model, images: Any, fill: str = "nearest", doing: str = ""
+) -> np.ndarray:
     """At `random_angles`. As at a single angle, oblong images swap their sides if they may."""
     angles = random_angles(len(images))
     if images.shape[1] == images.shape[2] or not takes_quarter_turn(model, images):
-        return outputs_at(model, images, angles, fill)
+        return outputs_at(model, images, angles, fill, doing)
     quarters, parts = nearest_quarter(angles) % 4, []
     for count in np.unique(quarters):
         (rows,) = np.nonzero(quarters == count)

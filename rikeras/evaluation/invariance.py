@@ -26,6 +26,7 @@ Change = Callable[[np.ndarray], np.ndarray]
 
 # Shares of a layer's largest output, well above each precision's rounding.
 TOLERANCES = {"float64": 1e-4, "float32": 1e-4, "float16": 1e-2, "bfloat16": 8e-2}
+EXACT = 1e-5  # Below this, angles a quarter turn apart repeat each other.
 SHARED_NUMBERS = 2**18  # Angles share a batch up to about this size.
 IMAGES_TRACED = 8  # Every layer's output is kept for these.
 
@@ -99,17 +100,19 @@ def check_invariance(
     if errors.max() >= scale * tolerance / 10:
         worst = images[np.argsort(errors)[-IMAGES_TRACED:]]
         broken_at = _first_broken(model, worst, changes, tolerance)
-    return InvarianceResult(
-        max_error=float(np.abs(exact - upright).max()),
-        errors_by_angle=_errors_by_angle(model, images, upright),
-        broken_at=broken_at,
-    )
+    largest, angles = float(np.abs(exact - upright).max()), angles_for(model)
+    repeats = len(turns) == 3 and errors.max() < scale * tolerance / 10 and largest < EXACT
+    same_as = {a: round(a % 90, 3) if repeats and a % 90 else a for a in angles}
+    found = _errors_by_angle(model, images, upright, sorted(set(same_as.values())))
+    return InvarianceResult(largest, {a: found[same] for a, same in same_as.items()}, broken_at)
 
 
-def _errors_by_angle(model: keras.Model, images: np.ndarray, upright: Any) -> dict[float, float]:
+def _errors_by_angle(
+    model: keras.Model, images: np.ndarray, upright: Any, angles: list[float]
+) -> dict[float, float]:
     """Angles that give one shape share their batches, since an eager call is slow to start."""
     errors: dict[float, float] = {}
-    for _, alike in itertools.groupby(angles_for(model), key=nearest_quarter):
+    for _, alike in itertools.groupby(angles, key=nearest_quarter):
         some = list(alike)
         for group in np.array_split(
             some, min(len(some), math.ceil(len(some) * images.size / SHARED_NUMBERS))

@@ -1,4 +1,4 @@
-"""The designs of the invariant network. The help reads them, so they need no Keras."""
+"""The designs of the networks. The help reads them, so they need no Keras."""
 
 from typing import NamedTuple
 
@@ -22,3 +22,21 @@ NETWORKS = {
     "steerable": Design(8, 3, False, 8, cools=False),
     "smooth": Design(16, 5, True, 8, blurs=True),
 }
+
+
+class Backbone(NamedTuple):
+    """A view at the usual `side` takes `milliseconds` on two cores. Sides go by `step`."""
+
+    side: int
+    step: int
+    milliseconds: float
+    tuning_rate: float
+
+    def usable(self, side: int | None) -> int:
+        return max(1, round((side or self.side) / self.step)) * self.step
+
+    def seconds(self, side: int) -> float:
+        return self.milliseconds / 1000 * (side / self.side) ** 2
+
+
+BACKBONES = {"resnet18": Backbone(160, 1, 10, 1e-3), "dinov2": Backbone(112, 14, 22, 3e-5)}

@@ -14,6 +14,7 @@ from rikeras.data.sources.kinds import is_path, is_table, list_files, read_sourc
 from rikeras.data.sources.listing import Listing
 from rikeras.data.sources.loading import Loader
 from rikeras.data.store import joined
+from rikeras.evaluation.remembering import remembering
 from rikeras.inference.config import EvaluateConfig
 from rikeras.runs.devices import noticing_full_memory
 from rikeras.runs.folder import SPLIT
@@ -21,7 +22,7 @@ from rikeras.runs.saved_run import SavedRun
 from rikeras.runs.split_record import parts_in_record
 from rikeras.tasks import TASKS
 from rikeras.tasks.dataset import load_dataset
-from rikeras.tasks.scoring import score
+from rikeras.tasks.scoring import Exam, score
 
 
 @noticing_full_memory()
@@ -30,11 +31,12 @@ def evaluate(config: EvaluateConfig) -> dict[str, Any]:
     run = SavedRun(config)
     loader = Loader(Reader.of(run.config), skip_unreadable=True, format=run.format)
     part, which = _choose_images(run, config, loader)
+    exam = Exam.of(remembering(run.model), part, run.config.fill)
     return {
         "task": run.trained.task,
         "images": len(part),
         "part": which,
-        **score(run.task, run.model, part, run.config.fill, run.config.turned_test_images)[0],
+        **score(run.task, exam, run.config.turned_test_images)[0],
         "left_out": loader.left_out,
         "unreadable": loader.unreadable,
     }
@@ -73,7 +75,9 @@ def _choose_images(run: SavedRun, config: EvaluateConfig, loader: Loader) -> tup
         elif len(unseen) < len(listing.entries):
             listing.entries, which = unseen, "those that the run was not trained on"
     elif config.part == "test" and "test" not in names and is_own:
-        return load_dataset(run.task, DataOptions.of(run.config)).test, "the run's test part"
+        if run.metrics["images"]["test"]:
+            return load_dataset(run.task, DataOptions.of(run.config)).test, "the run's test part"
+        which += ", and the run was trained on every one"
 
     if listing:
         entries = [entry._replace(part="test") for entry in listing.entries if entry.part in names]

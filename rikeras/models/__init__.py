@@ -1,7 +1,9 @@
 """Builders of compiled models. Floats of about 0 to 1 go in; classifiers give probabilities."""
 
 from rikeras.models.averaging import make_invariant
-from rikeras.models.backbones.resnet import build_pretrained_model, build_resnet34
+from rikeras.models.backbones.frozen import build_backbone
+from rikeras.models.backbones.pretrained import build_pretrained_model
+from rikeras.models.backbones.resnet import build_resnet34
 from rikeras.models.handout.batch_norm import recompute_batch_norm
 from rikeras.models.handout.crops import with_ten_crops
 from rikeras.models.handout.small import build_cifar_model, build_mlp_model, build_small_cnn_model
@@ -16,6 +18,7 @@ from rikeras.models.thesis.unrolling import start_from, unroll
 
 __all__ = [
     "DBN",
+    "build_backbone",
     "build_baseline_model",
     "build_cdbn_model",
     "build_cheng_model",

@@ -40,10 +40,10 @@ def require_writable(flag: str, folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def claim_run_folder(config: Any) -> Iterator[Path]:
-    """The run's folder, with its flags.txt, locked against other runs."""
+def claim_run_folder(config: Any, name: str | None = None) -> Iterator[Path]:
+    """The run's folder, with its flags.txt, locked against other runs. By default, runs/name-N."""
     with contextlib.ExitStack() as stack:
-        for folder in _candidates(config):
+        for folder in _candidates(config, name or config.model):
             if refusal := _refusal(folder, config):
                 continue
             require_writable("--output_dir", folder)
@@ -63,14 +63,14 @@ def claim_run_folder(config: Any) -> Iterator[Path]:
             _delete_checkpoints(folder)
             raise
         except (OSError, KeyboardInterrupt) as error:
-            if _checkpoints(folder) and not (folder / METRICS).exists():
+            if _can_resume(folder) and not (folder / METRICS).exists():
                 error.add_note(f"The same command will resume {folder}.")
             raise
         finally:
             if (folder / METRICS).exists():
                 _delete_checkpoints(folder)
                 (folder / UNTESTED).unlink(missing_ok=True)
-            elif not _checkpoints(folder):
+            elif not _can_resume(folder):
                 (folder / FLAGS).unlink()  # Nothing to resume, so other flags may use the folder.
                 shutil.rmtree(folder / TENSORBOARD, ignore_errors=True)
     with contextlib.suppress(OSError):
@@ -98,9 +98,9 @@ def defaults_to_resume(folder: Path, config: Options) -> dict[str, Any]:
     return changes
 
 
-def unfinished_runs(config: Any) -> list[Path]:
+def unfinished_runs(config: Any, name: str | None = None) -> list[Path]:
     """Those that this config's command may have begun."""
-    pattern = FLAGS if config.output_dir else f"{config.model}-*/{FLAGS}"
+    pattern = FLAGS if config.output_dir else f"{name or config.model}-*/{FLAGS}"
     begun = sorted(path.parent for path in Path(config.output_dir or "runs").glob(pattern))
     return [folder for folder in begun if not (folder / METRICS).exists()]
 
@@ -114,6 +114,23 @@ def has_flags(folder: Path, config: Any) -> bool:
     return saved == config.from_flagfile(config.as_flagfile())
 
 
+def may_have_flags(folder: Path, config: Any) -> bool:
+    """What can be told before the data is read, and the defaults are filled in."""
+    with contextlib.suppress(ValueError):
+        saved = saved_config(folder, type(config))
+        same_data = os.path.abspath(saved.data) == os.path.abspath(config.data)
+        return saved.model == config.model and same_data
+    return False
+
+
+def require_free(output_dir: str | None) -> None:
+    """Finds out before any slow work that no flags could use the folder."""
+    if output_dir:
+        require_writable("--output_dir", Path(output_dir))
+        if refusal := _refusal(Path(output_dir), None):
+            raise InputError(f"{output_dir} {refusal}; give another --output_dir.")
+
+
 def _flag_lines(folder: Path) -> list[str]:
     text = (folder / FLAGS).read_text("utf-8-sig", errors="surrogateescape")
     return [line for line in text.splitlines() if line.startswith("--")]
@@ -124,17 +141,21 @@ def _checkpoints(folder: Path) -> list[Path]:
     return [path for name in names for path in folder.glob(name)]
 
 
+def _can_resume(folder: Path) -> bool:
+    return bool(_checkpoints(folder)) or (folder / UNTESTED).exists()
+
+
 def _delete_checkpoints(folder: Path) -> None:
     for path in _checkpoints(folder):
         path.unlink()
 
 
-def _candidates(config: Any) -> Iterator[Path]:
+def _candidates(config: Any, name: str) -> Iterator[Path]:
     if config.output_dir is not None:
         yield Path(config.output_dir)
         return
-    yield from unfinished_runs(config)  # They come before a free number, even a lower one.
-    yield from (Path("runs", f"{config.model}-{number}") for number in itertools.count(1))
+    yield from unfinished_runs(config, name)  # They come before a free number, even a lower one.
+    yield from (Path("runs", f"{name}-{number}") for number in itertools.count(1))
 
 
 def _refusal(folder: Path, config: Any) -> str | None:
@@ -144,6 +165,6 @@ def _refusal(folder: Path, config: Any) -> str | None:
         return "holds a finished run"
     if FLAGS not in names:
         return "is not empty" if names else None
-    if not has_flags(folder, config):
+    if config and not has_flags(folder, config):
         return f"holds an unfinished run with other flags, which are in its {FLAGS}"
     return None

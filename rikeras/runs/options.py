@@ -26,6 +26,8 @@ def older_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
         defaults["augment_turns"] = given["augment_turns"]
     if "width" in given:
         defaults["network"] = "steerable"
+    if "pretrained_side" in given:
+        defaults["backbone"] = "resnet18"
     if re.fullmatch(rf"(?i){SAMPLE}|tfds:.*|.*\.npz", given["data"]):
         defaults["image_size"] = 0
     if "keep_best" not in given:

@@ -27,6 +27,7 @@ class Task(Options):
     higher_is_better = False
     answer_stays = True  # If not, `move` follows the image, and reading never turns a file.
     output = "values"  # The served tensor's name.
+    usual_gain = 1.0  # Where no image can be held out for `fit_gain`.
     template = "evaluation/report.html"  # Or a template that extends it.
 
     def learn(self, parts: Parts, source: str) -> Self:
@@ -75,6 +76,14 @@ class Task(Options):
         """Chooses the loss."""
         raise NotImplementedError
 
+    def encode(self, targets: Any) -> np.ndarray:
+        """What a linear head on frozen features is fitted to, by least squares."""
+        return np.asarray(targets, float)
+
+    def fit_gain(self, scores: np.ndarray, targets: Any, weights: Any) -> tuple[float, np.ndarray]:
+        """From such a head's held-out scores: what to multiply them by, and each image's loss."""
+        return 1.0, weights * np.square(scores - self.encode(targets)).sum(axis=1)
+
     def measure(self, targets: Any, outputs: np.ndarray, weights: Any = None) -> float:
         """The headline score."""
         raise NotImplementedError
@@ -86,14 +95,26 @@ class Task(Options):
     def shown(self, score: float) -> str:
         return f"{score:.4g}"
 
+    def stated(self, score: float, count: int) -> str:
+        """With its uncertainty, if that follows from the number of images."""
+        return self.shown(score)
+
+    @property
+    def title(self) -> str:
+        return self.score.replace("_", " ")
+
     def headline(self, scores: Mapping[str, Any]) -> str:
         anyhow, worst, upright = (
-            self.shown(scores[f"{self.score}_{way}"])
+            self.stated(scores[f"{self.score}_{way}"], scores["scored"][way])
             for way in ("any_angle", "worst_angle", "upright")
         )
+        counts = scores["scored"]
+        sample = f" on {counts['worst_angle']:,} images" * (
+            counts["worst_angle"] < counts["upright"]
+        )
         return (
-            f"{self.score.replace('_', ' ')}: {anyhow} at any angle, {worst} at the worst "
-            f"({scores['worst_angle']:g}°), {upright} upright"
+            f"{self.title}: {anyhow} at any angle, {worst} at the worst "
+            f"({scores['worst_angle']:g}°{sample}), {upright} upright"
         )
 
     def describe_scores(self, scores: Mapping[str, Any]) -> list[str]:

@@ -16,6 +16,7 @@ from rikeras.data.sources.names import label_key, listed, tidy
 from rikeras.tasks.base import Parts, Task
 
 UNEQUAL_CLASSES = 1.6  # The largest over the smallest, above which they are weighted.
+GAINS = (1, 40)  # The least and the most by which a linear head's scores become logits.
 MISTAKES_SHOWN, CONFUSIONS_LISTED = 12, 50
 
 
@@ -26,7 +27,7 @@ class Classify(Task):
 
     score, higher_is_better = "accuracy", True
     output, template = "probabilities", "tasks/classify.html"
-    columns = ("label", "probability")
+    columns, usual_gain = ("label", "probability"), 8.0
 
     def learn(self, parts: Parts, source: str) -> Self:
         merge = source == SAMPLE if self.merge_6_9 is None else self.merge_6_9
@@ -87,7 +88,8 @@ class Classify(Task):
 
     def warnings(self, parts: Parts) -> list[str]:
         untested = np.delete(self.names, parts["test"].labels).tolist()
-        return [f"These classes have no test image: {listed(untested)}."] if untested else []
+        is_partial = untested and parts["test"]
+        return [f"These classes have no test image: {listed(untested)}."] if is_partial else []
 
     def doubts(self, scores: Mapping[str, Any]) -> list[str]:
         """The mean recall is one in K for every way of guessing, even with unequal classes."""
@@ -99,8 +101,8 @@ class Classify(Task):
             return []
         return [
             "This model scores no better than guessing could on its test images, so do not rely on "
-            "it. Check the labels and the pixel values, then try --model=pretrained, more images, "
-            "more --epochs or a larger --image_size."
+            "it. Check the labels and the pixel values, then try more images, another --model, "
+            "or a larger --image_size."
         ]
 
     def head(self, features: Tensor) -> Tensor:
@@ -112,6 +114,23 @@ class Classify(Task):
         from rikeras.models.common import compile_classifier
 
         return compile_classifier(model, optimizer, label_smoothing)
+
+    def encode(self, targets: np.ndarray) -> np.ndarray:
+        return np.eye(len(self.names))[targets]
+
+    def fit_gain(self, scores: np.ndarray, targets: Any, weights: Any) -> tuple[float, np.ndarray]:
+        """Labels are softened as in Platt's scaling, or a few right answers would be proof."""
+        from scipy.optimize import minimize_scalar
+        from scipy.special import log_softmax
+
+        doubt = 1 / (len(targets) + 2)
+        wanted = (1 - doubt) * self.encode(targets) + doubt / len(self.names)
+
+        def losses(gain: float) -> np.ndarray:
+            return -weights * np.sum(wanted * log_softmax(gain * scores, axis=1), axis=1)
+
+        gain = minimize_scalar(lambda x: losses(x).mean(), bounds=GAINS, options={"xatol": 0.01}).x
+        return float(gain), losses(gain)
 
     def measure(self, targets: np.ndarray, outputs: np.ndarray, weights: Any = None) -> float:
         return float(np.average(outputs.argmax(axis=1) == targets, weights=weights))
@@ -146,12 +165,16 @@ class Classify(Task):
         bounds = binomtest(round(share * count), count).proportion_ci(method="wilson")
         return " to ".join(map(self.shown, bounds))
 
+    def stated(self, score: float, count: int) -> str:
+        return f"{self.shown(score)} ({self.interval(score, count)})"
+
     def describe_scores(self, scores: Mapping[str, Any]) -> list[str]:
-        upright, shown = scores["accuracy_upright"], self.shown
+        shown, count = self.shown, scores["scored"]["worst_angle"]
+        by_angle = scores["accuracy_by_angle"].items()
         return [
-            f"The upright figure's 95% interval is {self.interval(upright, scores['images'])}.",
+            "Each figure's 95% interval is beside it.",
             "\n  Angle  Correct",
-            *(f"{angle:>7}{share:9.1%}" for angle, share in scores["accuracy_by_angle"].items()),
+            *(f"{angle:>7}{x:9.1%}  ({self.interval(x, count)})" for angle, x in by_angle),
             "\n Images  Precision  Recall  Class",
             *(
                 f"{row['images']:7,}{shown(row['precision']):>11}{shown(row['recall']):>8}  {name}"

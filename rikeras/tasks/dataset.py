@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from rikeras.data.feeding.splits import Splits, make_splits
+from rikeras.data.feeding.splits import Earlier, Splits, make_splits
 from rikeras.data.options import DataOptions
 from rikeras.data.reading.formats import format_of
 from rikeras.data.reading.images import Reader
@@ -18,16 +18,20 @@ class Dataset(Splits):
     checksums: dict[str, str] = dataclasses.field(default_factory=dict)  # By path.
 
 
-def load_dataset(task: Task, data: DataOptions) -> Dataset:
-    """A task that has no names yet learns them from the source."""
+def load_dataset(
+    task: Task, data: DataOptions, earlier: Earlier | None = None, for_backbone: bool = False
+) -> Dataset:
+    """A task that has no names yet learns them from the source.
+
+    A frozen backbone can use larger images, and needs no test part: it is cross-validated.
+    """
     loader = Loader(Reader.of(data), data.image_size, data.skip_unreadable)
-    loader.may_turn = task.answer_stays
+    loader.may_turn, loader.roomy = task.answer_stays, for_backbone
     parts = read_source(data.data, data.tfds_dir, loader, Columns.of(data), data.classes_in_names)
     task = task if task.names else task.learn(parts, data.data)
     parts = {name: part.labelled(task.targets(part.labels, name)) for name, part in parts.items()}
-    splits = make_splits(
-        parts, data.seed, data.validation_fraction, data.test_fraction, task.strata
-    )
+    validation, test = data.fractions(for_backbone).values()
+    splits = make_splits(parts, data.seed, validation, test, task.strata, earlier, not for_backbone)
     if not loader.format:
         form = format_of(splits.train.images, task.answer_stays)
         resizes = any(shape[:2] != form.shape[:2] for shape in loader.array_shapes)

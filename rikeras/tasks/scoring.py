@@ -1,13 +1,15 @@
 """A task's score for a model, at any angle."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from rikeras.base import keras_private
 from rikeras.base.arguments import Model
 from rikeras.base.progress import with_progress
 from rikeras.data.feeding.augmentation import Change
-from rikeras.data.parts import Part
+from rikeras.data.parts import Part, sampled_rows
 from rikeras.evaluation.angles import (
     EIGHTHS,
     angles_for,
@@ -15,9 +17,45 @@ from rikeras.evaluation.angles import (
     outputs_at_any_angle,
     random_angles,
 )
+from rikeras.evaluation.invariance import EXACT
+from rikeras.models.averaging import MeanOverTurns
+from rikeras.models.backbones.frozen import FrozenFeatures
 from rikeras.tasks.base import Task
 
-EXACT = 1e-5
+FEW_IMAGES, ANGLES_TO_A_QUARTER = 4, 12
+KEYS = ("any_angle", "worst_angle", "upright", "rotated")
+
+
+class Exam(NamedTuple):
+    """Images, and for each the number of the model that has not seen it."""
+
+    part: Part
+    models: Sequence[Model]
+    folds: np.ndarray
+    fill: str = "nearest"
+
+    @classmethod
+    def of(cls, model: Model, part: Part, fill: str = "nearest") -> "Exam":
+        return cls(part, [model], np.zeros(len(part), int), fill)
+
+    def select(self, rows: np.ndarray | slice) -> "Exam":
+        return self._replace(part=self.part.select(rows), folds=self.folds[rows])
+
+    def at(self, degrees: float, doing: str = "") -> np.ndarray:
+        return self._gather(lambda model, x: outputs_at(model, x, degrees, self.fill, doing))
+
+    def at_any_angle(self) -> np.ndarray:
+        return self._gather(lambda model, x: outputs_at_any_angle(model, x, self.fill, "Turning"))
+
+    def has(self, kind: type) -> bool:
+        return any(isinstance(each, kind) for each in keras_private.nested_layers(self.models[0]))
+
+    def _gather(self, run: Callable[[Model, Any], np.ndarray]) -> np.ndarray:
+        if len(self.models) == 1:
+            return run(self.models[0], self.part.images)
+        parts = ((self.models[n], self.part.select(self.folds == n)) for n in np.unique(self.folds))
+        outputs = np.concatenate([run(model, part.images) for model, part in parts])
+        return outputs[np.argsort(np.argsort(self.folds, kind="stable"))]
 
 
 def targets_at(task: Task, part: Part, degrees: Any) -> Any:
@@ -33,40 +71,63 @@ def score_at(task: Task, model: Model, part: Part, degrees: Any, fill: str = "ne
     return task.measure(targets_at(task, part, degrees), outputs)
 
 
-def score_at_any_angle(task: Task, model: Model, part: Part, fill: str = "nearest") -> float:
+def score_at_any_angle(task: Task, exam: Exam) -> float:
     """Each image is turned once, by a uniformly random angle."""
-    targets = targets_at(task, part, random_angles(len(part)))
-    return task.measure(targets, outputs_at_any_angle(model, part.images, fill))
+    targets = targets_at(task, exam.part, random_angles(len(exam.part)))
+    return task.measure(targets, exam.at_any_angle())
 
 
-def scores_by_angle(
-    task: Task, model: Model, part: Part, upright: np.ndarray, fill: str = "nearest"
-) -> dict[float, float]:
+def scores_by_angle(task: Task, exam: Exam, upright: np.ndarray) -> dict[float, float]:
     """If the quarter turns change no output, the angles past 90° repeat those below it."""
-    quarters = {0: upright} | {a: outputs_at(model, part.images, a, fill) for a in (90, 180, 270)}
-    scores = {a: task.measure(targets_at(task, part, a), each) for a, each in quarters.items()}
-    is_exact = task.answer_stays and np.ptp([*quarters.values()], axis=0).max() < EXACT
-    same_as = {a: round(a % 90, 3) if is_exact and a % 90 else a for a in angles_for(model)}
-    new: Any = sorted(set(same_as.values()) - set(scores))
+
+    def measure(angle: float, outputs: np.ndarray) -> float:
+        return task.measure(targets_at(task, exam.part, angle), outputs)
+
+    # A mean over the turns is exact by design, and costly, so a few images are check enough.
+    checked = slice(FEW_IMAGES if exam.has(MeanOverTurns) else None)
+    quarters = {angle: exam.select(checked).at(angle) for angle in (90, 180, 270)}
+    spread = np.ptp([upright[checked], *quarters.values()], axis=0).max()
+    is_exact = task.answer_stays and spread < EXACT
+    scores: dict[float, float] = {0: measure(0, upright)}
+    if len(quarters[90]) == len(upright):
+        scores |= {angle: measure(angle, outputs) for angle, outputs in quarters.items()}
+    angles = angles_for(exam.models[0])
+    same_as = {a: round(a % 90, 3) if is_exact and a not in scores else a for a in angles}
+    new = sorted(set(same_as.values()) - set(scores))
     for angle in with_progress(new, "Turning", len(new), "angles"):
-        scores[angle] = score_at(task, model, part, angle, fill)
-    return {angle: scores[same] for angle, same in same_as.items()}  # type: ignore[index]
+        scores[angle] = measure(angle, exam.at(angle))
+    return {angle: scores[same] for angle, same in same_as.items()}
 
 
 def score(
-    task: Task, model: Model, part: Part, fill: str = "nearest", turned_limit: int | None = None
+    task: Task,
+    exam: Exam,
+    turned_limit: int | None = None,
+    on_upright: Callable[[float], None] = lambda upright: None,
 ) -> tuple[dict[str, Any], np.ndarray]:
     """The scores of metrics.json, and the upright outputs. Up to `turned_limit` images turn."""
-    outputs, some = outputs_at(model, part.images, 0), part.sample(turned_limit or len(part))
-    upright = outputs if some is part else outputs_at(model, some.images, 0)
-    by_angle = scores_by_angle(task, model, some, upright, fill)
+    if not (part := exam.part):
+        scores: Any = {f"{task.score}_{key}": None for key in KEYS}
+        return scores | {"worst_angle": None, f"{task.score}_by_angle": {}}, np.zeros((0, 0))
+    outputs = exam.at(0, "Testing")
+    on_upright(upright := task.measure(part.labels, outputs))
+    rows = sampled_rows(len(part), limit := turned_limit or len(part))
+    by_angle = scores_by_angle(task, exam.select(rows), outputs[rows])
+    if is_frozen := exam.has(FrozenFeatures):
+        # Its sample is small, and may be easy or hard. It tells only what each turn changes.
+        most = 1 if task.higher_is_better else np.inf
+        changes = {angle: each - by_angle[0] for angle, each in by_angle.items()}
+        by_angle = {angle: float(np.clip(upright + x, 0, most)) for angle, x in changes.items()}
     worst = (min if task.higher_is_better else max)(by_angle, key=by_angle.__getitem__)
+    # A backbone gets few images at each angle, so this one figure gets as many as they all do.
+    more = sampled_rows(len(part), limit * (ANGLES_TO_A_QUARTER if is_frozen else 1))
     return {
-        f"{task.score}_any_angle": score_at_any_angle(task, model, some, fill),
+        f"{task.score}_any_angle": score_at_any_angle(task, exam.select(more)),
         f"{task.score}_worst_angle": by_angle[worst],
         "worst_angle": worst,
-        f"{task.score}_upright": task.measure(part.labels, outputs),
+        f"{task.score}_upright": upright,
         f"{task.score}_rotated": float(np.mean([by_angle[angle] for angle in EIGHTHS])),
         f"{task.score}_by_angle": {f"{angle:g}": value for angle, value in by_angle.items()},
+        "scored": {"upright": len(part), "any_angle": len(more), "worst_angle": len(rows)},
         **task.details(part.labels, outputs),
     }, outputs

@@ -1,5 +1,6 @@
 """Everything that decides a run, gathered from the stages, the tasks and the model specs."""
 
+import dataclasses
 import itertools
 import math
 import re
@@ -10,12 +11,15 @@ from rikeras.base.options import Options, merged, parse
 from rikeras.runs.options import RunOptions
 from rikeras.tasks import TASKS
 from rikeras.training.options import Augmenting, Optimizing, Output, Pretraining, Training
-from rikeras.training.specs import SPECS, Spec
+from rikeras.training.specs import FROM_SCRATCH, ON_BACKBONE, SPECS, Spec
 
 MAX_CANDIDATES = 64
 # What `--choose` may vary.
 TUNING: tuple[type[Options], ...] = (Training, Optimizing, Augmenting, *SPECS.values())
 GROUPS: tuple[type[Options], ...] = (RunOptions, *TUNING, Pretraining, Output)
+_OF_FITTING = merged(Training, Optimizing, Augmenting, Pretraining)
+NEED_EPOCHS = {field.name for field in _OF_FITTING} | {"tensorboard", "precision", "mirrored"}
+NEED_EPOCHS -= {"model", "start_from", "scaling", "class_weights", "augment_mirror"}
 # A program may give these by position. Any other option is given by name.
 POSITIONAL = """
     data tfds_dir merge_6_9 validation_fraction test_fraction labels model epochs steps_per_epoch
@@ -35,6 +39,9 @@ POSITIONAL = """
 class TrainConfig(Options, fields=merged(*GROUPS, positional=POSITIONAL.split())):
     """The flags of `rikeras train`. One left as None takes a default that suits model and data."""
 
+    # The flags that were typed, some perhaps with their default values.
+    typed: tuple[str, ...] = dataclasses.field(default=(), kw_only=True, compare=False, repr=False)
+
     if TYPE_CHECKING:
 
         def __init__(self, *args: Any, **kwargs: Any) -> None: ...
@@ -42,10 +49,22 @@ class TrainConfig(Options, fields=merged(*GROUPS, positional=POSITIONAL.split())
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.start_from and (self.choose or self.pretrain):
+            raise InputError("--start_from cannot be used with --choose or --pretrain.")
+        if self.model is None:
+            if not self.start_from and len(unsuited := self.unsuited) > 1:
+                raise InputError(unsuited[FROM_SCRATCH])
+            return
         spec = self.spec
+        if self.validation_fraction and not spec.has_epochs:
+            raise InputError(
+                f"--validation_fraction is not for {self.model}, which cross-validates."
+            )
         for name, field in self.options().items():
             harmless = field.default, field.metadata.get("usual", field.default)
             if getattr(self, name) not in harmless and not self.reads(name):
+                if name in NEED_EPOCHS and not spec.has_epochs:
+                    raise InputError(f"--{name} is not for {self.model}, which has no epochs.")
                 instead = f", not {spec.title(self.model)}" if "model" in readers(name) else ""
                 raise InputError(f"--{name} is for {describe_readers(name)}{instead}.")
         if spec.tasks and self.task not in spec.tasks:
@@ -70,11 +89,33 @@ class TrainConfig(Options, fields=merged(*GROUPS, positional=POSITIONAL.split())
 
     @property
     def spec(self) -> Spec:
-        return SPECS[self.model].of(self)
+        """Until a model is picked, it is the one from scratch."""
+        return SPECS[self.model or FROM_SCRATCH].of(self)
+
+    @property
+    def unsuited(self) -> dict[str, str]:
+        """For each model that could be picked but would not honour the flags, the reason."""
+        refusals, unread = {}, {}
+        for model in (ON_BACKBONE, FROM_SCRATCH):
+            try:
+                config = self.replace(model=model)
+            except InputError as error:
+                refusals[model] = str(error)
+                continue
+            if flag := next((name for name in self.typed if not config.reads(name)), None):
+                unread[model] = f"--{flag} is not for {model}."
+        # A flag at its default value has always been harmless, so it can only sway the choice.
+        return refusals or (unread if len(unread) == 1 else {})
+
+    def is_given(self, name: str) -> bool:
+        return name in self.typed or getattr(self, name) != self.options()[name].default
 
     def reads(self, field: str) -> bool:
+        if field in NEED_EPOCHS and not self.spec.has_epochs:
+            return False
         needs = readers(field)
-        return not needs or any(getattr(self, name) in values for name, values in needs.items())
+        given = vars(self) | {"model": self.model or FROM_SCRATCH}
+        return not needs or any(given[name] in values for name, values in needs.items())
 
     @property
     def augmentation(self) -> Any:
@@ -106,8 +147,10 @@ class TrainConfig(Options, fields=merged(*GROUPS, positional=POSITIONAL.split())
         """Flags that repeat the run. Its destinations and devices are left out."""
         return "".join(
             f"--{name}={str(value).lower() if isinstance(value, bool) else value}\n"
-            for name, value in vars(self).items()
-            if value is not None and self.reads(name) and name not in having("unrecorded")
+            for name in self.options()
+            if (value := getattr(self, name)) is not None
+            and self.reads(name)
+            and name not in having("unrecorded")
         )
 
 

@@ -51,11 +51,11 @@ def data_warnings(splits: Dataset) -> list[str]:
 
 def _copies(splits: Dataset) -> list[str]:
     """By their pixels, so a copy in another file format counts."""
-    digests = {name: _digests(part) for name, part in splits.parts.items()}
+    found = {name: digests(part) for name, part in splits.parts.items()}
     noun, warnings = "files" if splits.train.files else "images", []
-    for first, second in itertools.combinations(digests, 2):
-        known = set(digests[first])
-        if copies := sum(each in known for each in digests[second]):
+    for first, second in itertools.combinations(found, 2):
+        known = set(found[first])
+        if copies := sum(each in known for each in found[second]):
             harm = "flatters the score" if second == "test" else "favours an overfitted epoch"
             original = f"{PART_TITLES.get(first, first)} {noun}"
             warnings.append(
@@ -64,9 +64,7 @@ def _copies(splits: Dataset) -> list[str]:
     places: dict[bytes, dict[bytes, str]] = defaultdict(dict)  # An image -> a label -> where.
     for name, part in splits.parts.items():
         names = part.files or [f"{name} image {row}" for row in range(len(part))]
-        for digest, label, where in zip(
-            digests[name], _digests(part, "labels"), names, strict=True
-        ):
+        for digest, label, where in zip(found[name], digests(part, "labels"), names, strict=True):
             places[digest].setdefault(label, where)
     if torn := [" and ".join([*each.values()][:2]) for each in places.values() if len(each) > 1]:
         warnings.append(
@@ -75,7 +73,7 @@ def _copies(splits: Dataset) -> list[str]:
     return warnings
 
 
-def _digests(part: Part, field: str = "images") -> list[bytes]:
+def digests(part: Part, field: str = "images") -> list[bytes]:
     rows = (row for chunk in chunks(getattr(part, field)) for row in chunk)
     return [hashlib.blake2b(row.tobytes(), digest_size=16).digest() for row in rows]
 

@@ -5,11 +5,13 @@ import importlib.util
 import json
 import os
 import shlex
+import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
-import numpy as np
 
 from rikeras.base.arguments import InputError
 from rikeras.base.files import write_text, written_whole
@@ -17,27 +19,39 @@ from rikeras.base.progress import say
 from rikeras.data.feeding.scaling import resizing_to, with_scaling
 from rikeras.data.feeding.splits import with_validation_in_train
 from rikeras.data.sources.spreadsheets import ENCODING
-from rikeras.evaluation.invariance import check_invariance
 from rikeras.evaluation.pictures import Picture, pretraining_pictures
-from rikeras.evaluation.report import render_report
 from rikeras.runs import folder as run_folder
 from rikeras.runs.checkpoint import Checkpoint, History
 from rikeras.runs.devices import noticing_full_memory
 from rikeras.runs.split_record import split_record, with_checksums
 from rikeras.serving import export_model
 from rikeras.tasks.dataset import Dataset
-from rikeras.tasks.scoring import score
+from rikeras.tasks.scoring import Exam
 from rikeras.training.choosing import check_candidates, choose
 from rikeras.training.config import TrainConfig
+from rikeras.training.continuing import Earlier, earlier_run
 from rikeras.training.distribution import Cluster, join_cluster
 from rikeras.training.findings import data_warnings, describe_data
 from rikeras.training.fitting import fit_model, kept_epoch
+from rikeras.training.picking import pick
 from rikeras.training.pretraining import pretrain
-from rikeras.training.recipes import build_model, build_scaling, load_data
+from rikeras.training.probing import Probe
+from rikeras.training.recipes import build_model, build_scaling
+from rikeras.training.specs import FROM_SCRATCH
+from rikeras.training.testing import test_model
 from rikeras.training.validating import describe_choice
 from rikeras.training.workers import check_same_job, describe_workers
 
-IMAGES_CHECKED = 32
+
+class Trained(NamedTuple):
+    """`model` is as it is saved. The data and the config are those that training ended with."""
+
+    model: keras.Model
+    exam: Exam
+    splits: Dataset
+    config: TrainConfig
+    figures: dict[str, Any]
+    pictures: list[Picture]
 
 
 @noticing_full_memory()
@@ -51,66 +65,98 @@ def train(config: TrainConfig) -> Path:
     cluster = join_cluster(config.mirrored)
     if cluster.is_chief:
         run_folder.require_writable("--export_dir", Path(config.export_dir))
+        run_folder.require_free(config.output_dir)
     if config.tensorboard and not importlib.util.find_spec("tensorboard"):
         raise InputError("--tensorboard needs TensorBoard: pip install 'rikeras[tensorboard]'.")
-    splits, config = _load_as_begun(config, cluster)
+    name, earlier = config.model or FROM_SCRATCH, earlier_run(config)
+    splits, config, why = pick(earlier.inherited(config) if earlier else config, cluster)
     check_same_job(cluster, splits, config)
     if config.choose:
         check_candidates(splits, config)
-    scaling, model = build_scaling(config, splits), build_model(config, splits)
+    fit = _prepare(splits, config, earlier, cluster)
 
     # Every worker takes these steps. Only the chief has a folder.
-    claim = run_folder.claim_run_folder(config) if cluster.is_chief else contextlib.nullcontext()
+    claim = (
+        run_folder.claim_run_folder(config, name) if cluster.is_chief else contextlib.nullcontext()
+    )
     with claim as folder:
-        figures: dict[str, Any] = {}
-        pictures: list[Picture] = []
         if folder:
             splits = with_checksums(splits)
-            figures["warnings"] = _announce(folder, splits, config)
+            warnings = data_warnings(splits) + (earlier.warnings(splits) if earlier else [])
+            _announce(folder, splits, config, warnings, why)
         say(describe_workers(cluster))
-        if folder and config.pretrain:
-            pictures, figures["pretraining"] = _pretrain(folder, model, scaling, splits, config)
-        if config.choose:
-            config, figures["candidates"] = choose(folder, splits, config)
-            splits = with_validation_in_train(splits)
-            scaling, model = build_scaling(config, splits), build_model(config, splits)
-        history = _fit(folder, model, scaling, splits, config)
-        if not folder:
+        trained = fit(folder, splits)
+        if not (folder and trained):
             return Path(cluster.from_chief())
-        figures |= _describe_run(splits, config, history)
-        trained, model = with_scaling(model, scaling), _finished(model, scaling, splits, config)
+        model, exam, splits, config, figures, pictures = trained
+        figures = _describe_run(splits, config) | {"warnings": warnings, "why": why} | figures
         _save(folder, model, splits, figures)
-        say(f"Testing on {len(splits.test):,} images")
-        figures |= config.spec.figures(trained, splits.test, splits.task)
-        metrics = _test(folder, model, splits, config, figures, pictures)
+        metrics = test_model(folder, model, exam, splits, config, figures, pictures)
         _export(folder, model, splits, config, metrics)
     with contextlib.suppress(ConnectionError):  # The run is whole, whatever became of the others.
         cluster.from_chief(str(folder))
     return folder
 
 
-def _load_as_begun(config: TrainConfig, cluster: Cluster) -> tuple[Dataset, TrainConfig]:
-    """A run that an earlier release began is finished with the defaults of that release."""
-    for folder in run_folder.unfinished_runs(config) if cluster.is_chief else ():
-        if older := run_folder.defaults_to_resume(folder, config):
-            splits, begun = load_data(config.replace(**older))
-            # It left out turns unasked only for oblong images, or for a model that never has them.
-            was_asked = older.get("augment_turns") == "none" != begun.spec.defaults["augment_turns"]
-            was_asked = was_asked and splits.format.shape[0] == splits.format.shape[1]
-            if run_folder.has_flags(folder, begun) and not was_asked:
-                cluster.from_chief(older)
-                return splits, begun
-    return load_data(config.replace(**cluster.from_chief({})))
+def _prepare(
+    splits: Dataset, config: TrainConfig, earlier: Earlier | None, cluster: Cluster
+) -> Callable[[Any, Dataset], Trained | None]:
+    """Builds what can fail, before anything is written. Returns what then does the training."""
+    if not config.spec.has_epochs:
+        if cluster.workers > 1:
+            raise InputError(f"--model={config.model} trains on one machine; unset TF_CONFIG.")
+        return partial(_fit_head, Probe(splits, config), config)
+    scaling, model = build_scaling(config, splits), build_model(config, splits)
+    if earlier:
+        earlier.start(model, splits)
+    return partial(_fit_network, model, earlier.scaling if earlier else scaling, config)
 
 
-def _announce(folder: Path, splits: Dataset, config: TrainConfig) -> list[str]:
-    """Says what was found. Returns the warnings."""
-    warnings = data_warnings(splits)
+def _announce(
+    folder: Path, splits: Dataset, config: TrainConfig, warnings: list[str], why: str
+) -> None:
     say(describe_data(splits, [*warnings, *describe_choice(splits, config)]))
+    if why:
+        say(f"Picked --model={config.model}, because {why.rstrip('.')}.")
     images = f"{len(splits.train):,} images of {splits.task}"
     weighted = ", weighted equally" if config.class_weights else ""
     say(f"Training {config.model} on {images}{weighted}, into {folder}")
-    return warnings
+
+
+def _fit_head(probe: Probe, config: TrainConfig, folder: Path, splits: Dataset) -> Trained:
+    start = time.perf_counter()
+    head = probe.fit(probe.every_row)
+    figures = head.figures() | {"training_seconds": time.perf_counter() - start}
+    say(str(head))
+    exam = Exam.of(probe.model(head, remembering=True), splits.test, config.fill)
+    if not splits.test:
+        part, models, folds = probe.cross_validation(probe.every_row)
+        exam = Exam(part, models or exam.models, folds, config.fill)
+    config = config.replace(**config.spec.flags_for(head.candidate))  # type: ignore[attr-defined]
+    return Trained(probe.model(head), exam, splits, config, figures, [])
+
+
+def _fit_network(
+    model: keras.Model, scaling: Any, config: TrainConfig, folder: Path | None, splits: Dataset
+) -> Trained | None:
+    figures: dict[str, Any] = {}
+    pictures: list[Picture] = []
+    if folder and config.pretrain:
+        pictures, figures["pretraining"] = _pretrain(folder, model, scaling, splits, config)
+    if config.choose:
+        config, figures["candidates"] = choose(folder, splits, config)
+        splits = with_validation_in_train(splits)
+        scaling, model = build_scaling(config, splits), build_model(config, splits)
+    history = _fit(folder, model, scaling, splits, config)
+    if not folder:
+        return None
+    figures["training_seconds"] = sum(epoch["seconds"] for epoch in history)
+    figures |= {"kept_epoch": kept_epoch(history), "history": history}
+    figures |= config.spec.figures(with_scaling(model, scaling), splits.test, splits.task)
+    model = config.spec.for_prediction(model)
+    model = with_scaling(model, scaling, resizing_to(splits.format, model))
+    exam = Exam.of(model, splits.test, config.fill)
+    return Trained(model, exam, splits, config, figures, pictures)
 
 
 def _pretrain(
@@ -138,14 +184,6 @@ def _fit(
     return fit_model(model, scaling, splits, config, board, checkpoint)
 
 
-def _finished(
-    model: keras.Model, scaling: keras.Layer, splits: Dataset, config: TrainConfig
-) -> keras.Model:
-    """The model as it is saved, with its preprocessing inside."""
-    model = config.spec.for_prediction(model)
-    return with_scaling(model, scaling, resizing_to(splits.format, model))
-
-
 def _save(folder: Path, model: keras.Model, splits: Dataset, figures: dict[str, Any]) -> None:
     """From here on the run can be used, whatever becomes of its test and its export."""
     with written_whole(folder / run_folder.MODEL) as draft:
@@ -155,8 +193,8 @@ def _save(folder: Path, model: keras.Model, splits: Dataset, figures: dict[str, 
     write_text(folder / run_folder.UNTESTED, json.dumps(figures, indent=2) + "\n")
 
 
-def _describe_run(splits: Dataset, config: TrainConfig, history: History) -> dict[str, Any]:
-    sides = [max(header[:2]) for header in splits.loader.kinds or splits.loader.array_shapes]
+def _describe_run(splits: Dataset, config: TrainConfig) -> dict[str, Any]:
+    sides = splits.longer_sides
     return {
         "format_version": run_folder.FORMAT_VERSION,
         "task": config.task,
@@ -168,37 +206,9 @@ def _describe_run(splits: Dataset, config: TrainConfig, history: History) -> dic
         "pixel_white": splits.format.white,
         "images": {name: len(part) for name, part in splits.parts.items()},
         "left_out": splits.loader.left_out,
-        "training_seconds": sum(epoch["seconds"] for epoch in history),
-        "kept_epoch": kept_epoch(history),
-        "history": history,
+        "kept_epoch": 0,
+        "history": [],
     }
-
-
-def _test(
-    folder: Path,
-    model: keras.Model,
-    splits: Dataset,
-    config: TrainConfig,
-    figures: dict[str, Any],
-    pictures: list[Picture],
-) -> dict[str, Any]:
-    """Writes the report, and returns what metrics.json will hold."""
-    test, task = splits.test, splits.task
-    scores, outputs = score(task, model, test, config.fill, config.turned_test_images)
-    metrics = scores | {"weights": model.count_params()} | figures
-    metrics["warnings"] = task.doubts(scores) + figures["warnings"]
-    if task.answer_stays:
-        images = np.asarray(test.sample(IMAGES_CHECKED).images)
-        check = check_invariance(model, images, config.reflections)
-        by_angle = {f"{angle:g}": error for angle, error in check.errors_by_angle.items()}
-        metrics["invariance"] = vars(check) | {
-            "errors_by_angle": by_angle,
-            "worst_angle": check.worst_angle,
-        }
-    pictures = [*config.spec.pictures(model, test, task), *pictures]
-    parts = {"flags": config.as_flagfile(), "pictures": pictures, **task.report(test, outputs)}
-    write_text(folder / run_folder.REPORT, render_report(task, metrics, **parts))
-    return metrics
 
 
 def _export(
@@ -206,7 +216,10 @@ def _export(
 ) -> None:
     """metrics.json marks the run as finished, so it comes last. A failed export cannot stop it."""
     task, failure = splits.task, None
-    say(f"Test {task.headline(metrics)}")
+    if "scored" in metrics:
+        say(f"{'Test' if splits.test else 'Cross-validated'} {task.headline(metrics)}")
+    else:
+        say("There is no score: that needs two images of a class, or two groups, or a test part.")
     say("\n".join([*metrics["warnings"], f"Report: {folder / run_folder.REPORT}"]))
     try:
         version = export_model(
@@ -215,6 +228,8 @@ def _export(
         say(f"SavedModel: {version}")
     except Exception as error:  # TensorFlow's errors for an awkward path share no base class.
         failure = error
+    if not config.spec.has_epochs:  # It gains the choices, now that nothing is left to resume.
+        write_text(folder / run_folder.FLAGS, config.as_flagfile())
     write_text(folder / run_folder.METRICS, json.dumps(metrics, indent=2) + "\n")
     if failure:
         cause = str(failure).strip().partition("\n")[0].rstrip(".")

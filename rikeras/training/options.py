@@ -30,7 +30,12 @@ _of_decays = _only_with("schedule", "step", "inverse")
 class Training(Options):
     """Training."""
 
-    model: str = choice("invariant", "The network to train.", SPECS, common=True, fixed=True)
+    model: str | None = choice(
+        None, "If unset, frozen or invariant, by the data.", SPECS, common=True, fixed=True
+    )
+    start_from: str | None = option(
+        None, "An earlier run to continue, with more images or classes.", one_line, is_path=True
+    )
     epochs: int | None = option(None, "By default, more for less data.", whole_number, common=True)
     steps_per_epoch: int | None = option(None, "Batches an epoch; one pass if unset.", whole_number)
     batch_size: int | None = option(None, "Images a batch.", whole_number)

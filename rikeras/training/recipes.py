@@ -7,19 +7,24 @@ import keras
 
 from rikeras.base.arguments import InputError
 from rikeras.data.feeding.scaling import learn_scaling
-from rikeras.data.feeding.splits import with_few_labels, with_unlabelled
+from rikeras.data.feeding.splits import with_few_labels, with_unlabelled, with_validation_in_train
 from rikeras.data.options import DataOptions
+from rikeras.data.reading.formats import MAX_DEFAULT_SIZE
 from rikeras.data.sources.kinds import is_path, read_unlabelled
 from rikeras.models.precision import building_in
 from rikeras.tasks import TASKS
 from rikeras.tasks.dataset import Dataset, load_dataset
+from rikeras.tasks.scoring import ANGLES_TO_A_QUARTER
 from rikeras.training.config import TrainConfig, having
+from rikeras.training.continuing import earlier_run
 from rikeras.training.distribution import join_cluster
 from rikeras.training.optimizing import build_optimizer
 from rikeras.training.options import Optimizing
+from rikeras.training.specs import FROM_SCRATCH
 from rikeras.training.validating import can_judge
 
 MOMENTUM_LEARNING_RATE = 0.02
+LEAST_TURNED, MOST_TURNED = 25, 500
 MIN_EPOCHS, MAX_PRETRAINING_EPOCHS = 6, 40
 DEFAULTS = {"scaling": "robust", "augment_stretch": 0.0, "turned_test_images": 10_000}
 DEFAULTS["validation_angles"] = "any"
@@ -29,8 +34,16 @@ PRETRAINING = {"cdbn": (30_000, 16, 2e-2, "gaussian"), "dbn": (300_000, 100, 4e-
 
 def load_data(config: TrainConfig) -> tuple[Dataset, TrainConfig]:
     """The config's data, and the config with every default filled in for that data."""
-    splits = load_dataset(TASKS[config.task].of(config), DataOptions.of(config))
+    config, data = config.replace(model=config.model or FROM_SCRATCH), DataOptions.of(config)
+    earlier, for_backbone = earlier_run(config), not config.spec.has_epochs
+    splits = load_dataset(
+        TASKS[config.task].of(config), data, earlier.parts if earlier else None, for_backbone
+    )
     task, form = splits.task, splits.format
+    if earlier:
+        earlier.check(splits)
+    if for_backbone:
+        splits = with_validation_in_train(splits)
     if config.pretrain:
         more = read_unlabelled(config.unlabelled, splits.loader) if config.unlabelled else None
         splits = with_unlabelled(splits, more)
@@ -38,11 +51,12 @@ def load_data(config: TrainConfig) -> tuple[Dataset, TrainConfig]:
         splits = with_few_labels(splits, config.labels, config.seed, task.strata)
     config.spec.check_data(splits.train)
     found = {name: getattr(task, name) for name in task.options()}
+    found |= data.fractions(for_backbone)
     # Absolute paths let flags.txt repeat the run from any folder.
     paths = having("is_path") + ["data"] * is_path(config.data)
     found |= {name: os.path.abspath(path) for name in paths if (path := getattr(config, name))}
-    if form.resizes and config.image_size != 0:
-        found["image_size"] = form.shape[0]
+    if (form.resizes or max(form.shape[:2]) > MAX_DEFAULT_SIZE) and config.image_size != 0:
+        found["image_size"] = max(form.shape[:2])
     return splits, _with_defaults(config.replace(**found), splits)
 
 
@@ -50,6 +64,12 @@ def _with_defaults(config: TrainConfig, splits: Dataset) -> TrainConfig:
     """Fills every unset training field, so that flags.txt outlives a change of defaults."""
     spec, train = config.spec, splits.train
     defaults = DEFAULTS | splits.task.defaults(train.labels) | spec.defaults
+    if not spec.has_epochs:
+        # Turning the test images then takes about as long as the training did.
+        worth = max(len(train), len(splits.test) // 2) // (2 * ANGLES_TO_A_QUARTER)
+        defaults["turned_test_images"] = min(max(worth, LEAST_TURNED), MOST_TURNED)
+        read = (name for name in defaults if getattr(config, name) is None and config.reads(name))
+        return config.replace(**{name: defaults[name] for name in read})
     defaults["epochs"] = min(
         spec.most_epochs, max(MIN_EPOCHS, round(spec.images_seen / len(train)))
     )

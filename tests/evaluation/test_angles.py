@@ -7,7 +7,7 @@ from rikeras.data.parts import Part
 from rikeras.evaluation.angles import ANGLES, angles_for, random_angles
 from rikeras.tasks import Task
 from rikeras.tasks.classify import Classify
-from rikeras.tasks.scoring import score, score_at
+from rikeras.tasks.scoring import Exam, score, score_at
 from tests.support import noise
 
 
@@ -21,7 +21,7 @@ def test_scores_of_a_model_whose_answer_is_known_at_every_angle():
     model.set_weights([np.stack([-direction, direction], axis=1), np.zeros(2)])
     bright_top = -down * (np.hypot(down, right) <= 3)
     part = Part(np.tile(bright_top[..., None], (101, 1, 1, 1)), np.ones(101, int))
-    scores, _ = score(Classify(names="ab"), model, part)
+    scores, _ = score(Classify(names="ab"), Exam.of(model, part))
     right_at = [float(angle) for angle, value in scores["accuracy_by_angle"].items() if value == 1]
     assert right_at == [*np.arange(0, 170, 7.5), 352.5]
     assert (scores["accuracy_upright"], scores["accuracy_rotated"]) == (1, 0.5)
@@ -44,7 +44,7 @@ def test_an_exact_model_is_scored_as_if_every_angle_were_tried(shape):
     layers = [rikeras.RotatedConv2D(2, 3, 4, activation="relu"), keras.layers.GlobalMaxPooling3D()]
     model = keras.Sequential([keras.Input((None, None, 1)), *layers])
     part = Part(noise(6, *shape), np.arange(6))
-    scores, _ = score(Mean(), model, part)
+    scores, _ = score(Mean(), Exam.of(model, part))
     each = {f"{angle:g}": score_at(Mean(), model, part, angle) for angle in ANGLES}
     assert scores["error_by_angle"] == pytest.approx(each, abs=1e-4)
     assert scores["error_worst_angle"] == pytest.approx(max(each.values()), abs=1e-4)

@@ -57,6 +57,8 @@ def make_report(count):
         "history": [{"loss": 2.0, "val_score": 0.9}, {"loss": 1.0, "val_score": 0.8}],
         **{"model": "invariant", "weights": 1, "training_seconds": 1, "kept_epoch": 1},
         **{"image_shape": (9, 9, 5), "pixel_type": "uint16", "warnings": NAMES[:1]},
+        **{"model_bytes": 1, "seconds_per_image": 1},
+        "scored": dict.fromkeys(("upright", "any_angle", "worst_angle"), len(labels)),
         "left_out": {NAMES[0]: "is empty"},
     }
     page = render_report(task, metrics, flags=NAMES[0], **task.report(part, probabilities))

@@ -47,6 +47,17 @@ def learn_scaling(
     return keras.layers.Rescaling(scale.tolist(), offset=offset.tolist(), name="scaling")
 
 
+def steady_scaling(images: Images, method: str, no_data: float | None) -> keras.layers.Rescaling:
+    """As `learn_scaling`, but in coarse steps, so that a few more images seldom change it."""
+    learnt = learn_scaling(images, method, no_data=no_data)
+    scale, offset = np.array(learnt.scale), np.array(learnt.offset)
+    if images.dtype == np.uint8:  # Pretrained networks know photos as they are.
+        return keras.layers.Rescaling(1 / 255, name="scaling")
+    steady = 2 ** (np.round(2 * np.log2(scale)) / 2)
+    offset = np.round(8 * offset * steady / scale) / 8 + 0.0  # The sum makes -0 into 0.
+    return keras.layers.Rescaling(steady.tolist(), offset.tolist(), name="scaling")
+
+
 def _centring(images: Images, mean_image: bool, no_data: float | None) -> keras.layers.Rescaling:
     axes = 0 if mean_image else (0, 1, 2)
     total = sum(np.where(c == no_data, 0, c).sum(axis=0, dtype=float) for c in chunks(images))

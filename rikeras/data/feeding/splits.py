@@ -1,6 +1,7 @@
 """Holds out the parts that a source lacks."""
 
 import dataclasses
+import statistics
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -15,11 +16,12 @@ from rikeras.data.store import Images, band_range, joined
 
 S = TypeVar("S", bound="Splits")
 Strata = Callable[[Any], np.ndarray]  # Labels -> a number for each, such as its class.
+Earlier = Callable[[Part], np.ndarray]  # Each image's part in another run, or "".
 
 
 @dataclasses.dataclass(frozen=True)
 class Splits:
-    """Three disjoint parts. Validation may be empty.
+    """Three disjoint parts. Validation may be empty, and so may the test part if it is not needed.
 
     `unlabelled` holds the images for pretraining, if there is to be any. `loader` knows their
     format, and what was found in their files.
@@ -40,19 +42,39 @@ class Splits:
         return {"train": self.train, "validation": self.validation, "test": self.test}
 
     @property
+    def longer_sides(self) -> list[int]:
+        """Those of the training files, or arrays, before any resizing. In order."""
+        shapes: Any = [*self.loader.kinds.elements()] or self.loader.array_shapes
+        return sorted(max(shape[:2]) for shape in shapes)
+
+    @property
+    def usual_side(self) -> int:
+        return statistics.median_high(self.longer_sides)
+
+    @property
     def every_image(self) -> Images:
         """Those that training reads, with labels or without."""
         return self.train.images if self.unlabelled is None else self.unlabelled
 
 
 def hold_out(
-    part: Part, fraction: float, seed: int, strata: Strata = np.ravel
+    part: Part, fraction: float, seed: int, strata: Strata = np.ravel, before: Any = None
 ) -> tuple[Part, Part]:
-    """(kept, held out), stratified. Every stratum keeps at least one image."""
+    """(kept, held out), stratified. Every stratum keeps at least one image.
+
+    Where `before` is 1 or -1, an image and its group are held out, or kept, whatever the draw.
+    """
+    held = _held_rows(part, fraction, seed, strata)
+    if before is not None and fraction:
+        groups = np.arange(len(part)) if part.groups is None else part.groups
+        held = (held | np.isin(groups, groups[before > 0])) & ~np.isin(groups, groups[before < 0])
+    return part.select(~held), part.select(held)
+
+
+def _held_rows(part: Part, fraction: float, seed: int, strata: Strata) -> np.ndarray:
     rng, labels = np.random.default_rng(seed), strata(part.labels)
     if part.groups is not None:
-        held = _held_groups(labels, part.groups, fraction, rng)
-        return part.select(~held), part.select(held)
+        return _held_groups(labels, part.groups, fraction, rng)
     place_in_class = np.empty(len(part))
     for label in np.unique(labels):
         rows = np.flatnonzero(labels == label)
@@ -60,7 +82,7 @@ def hold_out(
     first = np.argsort(place_in_class, kind="stable")[: round(fraction * len(part))]
     held = np.zeros(len(part), bool)
     held[first] = place_in_class[first] < 1
-    return part.select(~held), part.select(held)
+    return held
 
 
 def _held_groups(
@@ -93,7 +115,17 @@ def make_splits(
     validation_fraction: float = 0.1,
     test_fraction: float = 0.2,
     strata: Strata = np.ravel,
+    earlier: Earlier | None = None,
+    needs_test: bool = True,
 ) -> Splits:
+    """An image stays in the part that `earlier` names, and takes its group with it."""
+
+    def split(part: Part, name: str, fraction: float) -> tuple[Part, Part]:
+        if not earlier:
+            return hold_out(part, fraction, seed, strata)
+        before = np.select([(then := earlier(part)) == name, then != ""], [1, -1])
+        return hold_out(part, fraction, seed, strata, before)
+
     train, test, validation = parts["train"], parts.get("test"), parts.get("validation")
     for name, part in parts.items():
         if part.images.shape[1:] != train.images.shape[1:]:
@@ -104,16 +136,16 @@ def make_splits(
     _require_one_scale({name: part.images for name, part in parts.items()})
     _require_separate_groups(parts)
     if test is None:
-        train, test = hold_out(train, test_fraction, seed, strata)
-        if not test and train.groups is not None:
+        train, test = split(train, "test", test_fraction)
+        if needs_test and not test and train.groups is not None:
             raise InputError(
                 "No group can be held out for testing, since each holds all of some class. If the "
                 "group column is not a patient, a scene or the like, give --group_column=none."
             )
-        if not test:
+        if needs_test and not test:
             raise InputError("No image is left for testing; add images or raise test_fraction.")
     if validation is None:
-        train, validation = hold_out(train, validation_fraction, seed, strata)
+        train, validation = split(train, "validation", validation_fraction)
     return Splits(train, validation, test)
 
 
@@ -131,6 +163,8 @@ def with_few_labels(splits: S, count: int, seed: int, strata: Strata) -> S:
 
 def with_validation_in_train(splits: S) -> S:
     first, second = splits.train, splits.validation
+    if not second:
+        return splits
     lists = ([getattr(part, name) for part in (first, second)] for name in ("paths", "groups"))
     both = Part(
         joined(first.images, second.images),

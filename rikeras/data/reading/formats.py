@@ -15,7 +15,7 @@ from rikeras.data.reading.no_data import is_unusable
 from rikeras.data.store import Images, StoredImages
 from rikeras.geometry.resizing import resize
 
-MAX_DEFAULT_SIZE = 128
+MAX_DEFAULT_SIZE, ROOMY_SIZE = 128, 224
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601, as Pillow has it.
 WHITES = (1, 255, 65535)
 FRACTION_PEAK, COUNT_PEAK = 1.5, 100
@@ -159,8 +159,11 @@ def format_of(images: Images, may_turn: bool = True) -> ImageFormat:
     return ImageFormat(images.shape[1:], images.dtype.name, white, may_turn=may_turn)
 
 
-def choose_format(headers: Sequence[Header], size: int | None) -> ImageFormat:
-    """Follows most of the files. `size` is the longer side, or 0 for the files' own."""
+def choose_format(headers: Sequence[Header], size: int | None, roomy: bool = False) -> ImageFormat:
+    """Follows most of the files. `size` is the longer side, or 0 for the files' own.
+
+    A `roomy` default keeps more detail, and does not move when more files are added.
+    """
     depths = Counter(stored_type(header.dtype) for header in headers)
     dtype = max(depths, key=lambda name: (depths[name], np.dtype(name).itemsize))
     counts = Counter(header.channels for header in headers)
@@ -169,8 +172,11 @@ def choose_format(headers: Sequence[Header], size: int | None) -> ImageFormat:
     channels = max(counts, key=lambda count: (counts[count], -count))
 
     usual = statistics.median_high(max(header[:2]) for header in headers)
+    differ = len({header[:2] for header in headers}) > 1
+    if size is None and roomy:
+        size = ROOMY_SIZE if differ else min(usual, ROOMY_SIZE)
     size = min(usual, MAX_DEFAULT_SIZE) if size is None else size or usual
-    resizes = size != usual or len({header[:2] for header in headers}) > 1
+    resizes = size != usual or differ
     sides = (size, size) if resizes else headers[0][:2]
     is_mixed = any(np.dtype(name).itemsize > np.dtype(dtype).itemsize for name in depths)
     return ImageFormat((*sides, channels), dtype, resizes=resizes, keeps_fractions=is_mixed)

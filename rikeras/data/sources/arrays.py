@@ -101,7 +101,8 @@ def _labelled_rows(part: str, labels: np.ndarray, loader: Loader) -> np.ndarray:
 
 
 def _choose_frame(shapes: list[tuple[int, ...]], loader: Loader) -> ImageFormat:
-    form = choose_format([Header(each[0], each[1], 1, "uint8") for each in shapes], loader.size)
+    headers = [Header(each[0], each[1], 1, "uint8") for each in shapes]
+    form = choose_format(headers, loader.size, loader.roomy)
     loader.array_shapes = set(shapes)
     return ImageFormat(form.shape, form.dtype, may_turn=loader.may_turn)
 

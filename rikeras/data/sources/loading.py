@@ -62,7 +62,7 @@ class Loader:
     """Gives every listing one format: `format`, or else the first's. It records what it finds.
 
     Attributes:
-        size: The longer side of a format that it chooses; see `choose_format`.
+        size, roomy: The longer side of a format that it chooses; see `choose_format`.
         kinds: How many of the files that chose the format had each header.
         found: What the listings left out, and their notes and warnings.
         unreadable: How many images were skipped.
@@ -77,6 +77,7 @@ class Loader:
     found: Listing = dataclasses.field(default_factory=Listing)
     unreadable: int = 0
     may_turn: bool = True
+    roomy: bool = False
     array_shapes: set[tuple[int, ...]] = dataclasses.field(default_factory=set)
 
     @property
@@ -124,7 +125,7 @@ class Loader:
         if not headers:
             raise _refusal(problems, can_skip=False)
         self.kinds = Counter(headers.values())
-        form = choose_format(self._less_needless_alpha(headers), self.size)
+        form = choose_format(self._less_needless_alpha(headers), self.size, self.roomy)
         form = dataclasses.replace(form, may_turn=self.may_turn)
         if form.dtype == "uint8":
             return dataclasses.replace(form, white=255)

@@ -1,16 +1,28 @@
-"""Residual networks (He, Zhang, Ren and Sun, 2016), in stock Keras layers."""
+"""Residual networks (He, Zhang, Ren and Sun, 2016), in stock Keras layers.
 
-import os
-from collections.abc import Sequence
+Layers carry PyTorch's names for them, with _ for its dots.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import Any
 
 import keras
 import numpy as np
 from keras import layers
 
-from rikeras.base.arguments import InputError, Tensor, whole_number
+from rikeras.base.arguments import Tensor
 from rikeras.layers.residual import stock_batch_norm
-from rikeras.models.backbones import imagenet
-from rikeras.models.common import class_probabilities, classifier, compile_classifier, image_input
+from rikeras.models.backbones.parts import MeanAndSpread, loaded
+from rikeras.models.backbones.weights import Arrays
+from rikeras.models.common import classifier, image_input
+
+CLASSES, BLOCKS_18, BLOCKS_34, EPSILON = 1000, (2, 2, 2, 2), (3, 4, 6, 3), 1e-5
+NORM_WEIGHTS = ("weight", "bias", "running_mean", "running_var")
+# The last block knows ImageNet's classes, and little that transfers.
+SUMMARISED = (1, 3, 4, 5, 6)
+SUMMARY_BLOCKS = tuple(64 * 2 ** (block // 2) for block in SUMMARISED for _ in ("mean", "spread"))
+Normed = Callable[[Tensor, dict[str, Any], str], Tensor]  # Conv2D's arguments, and the norm's name.
 
 
 def build_resnet34(
@@ -22,70 +34,71 @@ def build_resnet34(
 
 def resnet34_trunk(input_shape: Sequence[int | None]) -> keras.Model:
     images = image_input(input_shape, any_size=True)
-    return keras.Model(images, _features(images, (3, 4, 6, 3)), name="resnet34")
+    return keras.Model(images, features(images, BLOCKS_34), name="resnet34")
 
 
-def build_pretrained_model(
-    input_shape: Sequence[int | None] = (224, 224, 3),
-    num_classes: int = imagenet.CLASSES,
-    *,
-    weights: str | os.PathLike[str] | None = None,
-    min_side: int = 0,
-) -> keras.Model:
-    """A compiled ResNet-18 with ImageNet's weights. It is not invariant: see `make_invariant`.
+def features(images: Tensor, blocks: Sequence[int]) -> Tensor:
+    def normed(x: Tensor, conv: dict[str, Any], norm: str) -> Tensor:
+        x = layers.Conv2D(**conv, use_bias=False, kernel_initializer="he_normal")(x)
+        return stock_batch_norm(epsilon=EPSILON, name=norm)(x)
 
-    Args:
-        input_shape: With other than three channels, each gets the mean of the colour filters.
-        num_classes: Any number but 1,000 gets a new last layer.
-        weights: A copy of the weights file. By default it is downloaded once, from Hugging Face.
-        min_side: Images whose longer side is less are enlarged to it, inside the model.
-    """
-    x = images = image_input(input_shape, any_size=True)
-    *sides, channels = images.shape[1:]
-    if whole_number("min_side", min_side, minimum=0) and None in sides:
-        raise InputError(f"min_side needs a known height and width, not {input_shape}.")
-    mean, deviation = (
-        np.array(each) if channels == 3 else np.mean(each)
-        for each in (imagenet.MEAN, imagenet.DEVIATION)
-    )
-    scale, offset = (1 / deviation).tolist(), (-mean / deviation).tolist()
-    x = layers.Rescaling(scale, offset, name="imagenet_scaling")(x)
-    if min_side and max(sides) < min_side:
-        height, width = (round(side * min_side / max(sides)) for side in sides)
-        x = layers.Resizing(height, width, name="enlarging")(x)
-    # From zeros, the new layer's first errors do not disturb the features.
-    last = class_probabilities(num_classes, kernel_initializer="zeros")
-    model = keras.Model(images, last(_features(x, (2, 2, 2, 2))), name="resnet18")
-    imagenet.load_into(model, weights)
-    return compile_classifier(model, keras.optimizers.Adam(imagenet.LEARNING_RATE))
+    *_, last = _maps(images, blocks, normed)
+    return layers.GlobalAveragePooling2D(name="mean")(last)
 
 
-def _features(images: Tensor, blocks: Sequence[int]) -> Tensor:
-    """Layers carry PyTorch's names for them, with _ for its dots."""
-    x = layers.ReLU(name="relu1")(_convolve(images, 64, 7, 2, "conv1", "bn1"))
+def load_into(model: keras.Model, arrays: Arrays) -> None:
+    """Gives timm's weights to a model that has `features` of ResNet-18's blocks."""
+    arrays = _renamed(arrays)
+    for layer in model.layers:
+        if isinstance(layer, layers.BatchNormalization):
+            layer.set_weights([arrays[f"{layer.name}_{name}"] for name in NORM_WEIGHTS])
+        elif isinstance(layer, layers.Conv2D):
+            kernel = arrays[f"{layer.name}_weight"].transpose(2, 3, 1, 0)
+            if (channels := layer.kernel.shape[2]) != kernel.shape[2]:
+                kernel = np.repeat(kernel.sum(axis=2, keepdims=True) / channels, channels, axis=2)
+            layer.set_weights([kernel])
+        elif isinstance(layer, layers.Dense) and layer.units == CLASSES:
+            layer.set_weights([arrays["fc_weight"].T, arrays["fc_bias"]])
+
+
+def summary(images: Tensor, arrays: Arrays) -> Tensor:
+    """ResNet-18's maps at several depths, each as its mean and spread. It cannot be trained."""
+    arrays = _renamed(arrays)
+
+    def normed(x: Tensor, conv: dict[str, Any], norm: str) -> Tensor:
+        gain, offset, mean, variance = (arrays[f"{norm}_{name}"] for name in NORM_WEIGHTS)
+        gain = gain / np.sqrt(variance + EPSILON)
+        kernel = arrays[f"{conv['name']}_weight"].transpose(2, 3, 1, 0)
+        layer = layers.Conv2D(**conv, kernel_initializer="zeros")
+        return loaded(layer, x, kernel * gain, offset - gain * mean)
+
+    maps = [*islice(_maps(images, BLOCKS_18, normed), max(SUMMARISED) + 1)]
+    return layers.Concatenate()([MeanAndSpread()(maps[block]) for block in SUMMARISED])
+
+
+def _renamed(arrays: Arrays) -> Arrays:
+    return {name.replace(".", "_"): array for name, array in arrays.items()}
+
+
+def _maps(images: Tensor, blocks: Sequence[int], normed: Normed) -> Iterator[Tensor]:
+    """Each block's output."""
+
+    def convolve(x: Tensor, filters: int, size: int, strides: int, name: str, norm: str) -> Tensor:
+        conv = {"filters": filters, "kernel_size": size, "strides": strides, "name": name}
+        if strides > 1 and size > 1:  # "same" would pad an even side at one end only.
+            return normed(layers.ZeroPadding2D(size // 2, name=f"{name}_pad")(x), conv, norm)
+        return normed(x, conv | {"padding": "same"}, norm)
+
+    x = layers.ReLU(name="relu1")(convolve(images, 64, 7, 2, "conv1", "bn1"))
     x = layers.MaxPooling2D(3, 2, name="pool1")(layers.ZeroPadding2D(1, name="pool1_pad")(x))
     for stage, count in enumerate(blocks):
         for block in range(count):
+            name, filters = f"layer{stage + 1}_{block}", 64 * 2**stage
             strides = 2 if stage and not block else 1
-            x = _block(x, 64 * 2**stage, strides, f"layer{stage + 1}_{block}")
-    return layers.GlobalAveragePooling2D(name="mean")(x)
-
-
-def _block(shortcut: Tensor, filters: int, strides: int, name: str) -> Tensor:
-    x = _convolve(shortcut, filters, 3, strides, f"{name}_conv1", f"{name}_bn1")
-    x = layers.ReLU(name=f"{name}_relu1")(x)
-    x = _convolve(x, filters, 3, 1, f"{name}_conv2", f"{name}_bn2")
-    if strides > 1:
-        names = f"{name}_downsample_0", f"{name}_downsample_1"
-        shortcut = _convolve(shortcut, filters, 1, strides, *names)
-    return layers.ReLU(name=f"{name}_relu2")(layers.Add(name=f"{name}_add")([x, shortcut]))
-
-
-def _convolve(x: Tensor, filters: int, size: int, strides: int, name: str, norm: str) -> Tensor:
-    padding = "same"
-    if strides > 1 and size > 1:  # "same" would pad an even side at one end only.
-        x, padding = layers.ZeroPadding2D(size // 2, name=f"{name}_pad")(x), "valid"
-    x = layers.Conv2D(
-        filters, size, strides, padding, use_bias=False, kernel_initializer="he_normal", name=name
-    )(x)
-    return stock_batch_norm(epsilon=1e-5, name=norm)(x)
+            y = convolve(x, filters, 3, strides, f"{name}_conv1", f"{name}_bn1")
+            y = layers.ReLU(name=f"{name}_relu1")(y)
+            y = convolve(y, filters, 3, 1, f"{name}_conv2", f"{name}_bn2")
+            if strides > 1:
+                x = convolve(x, filters, 1, strides, f"{name}_downsample_0", f"{name}_downsample_1")
+            x = layers.ReLU(name=f"{name}_relu2")(layers.Add(name=f"{name}_add")([y, x]))
+            yield x

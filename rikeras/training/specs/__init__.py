@@ -5,6 +5,7 @@ from rikeras.training.specs.base import Spec
 
 SPECS: dict[str, type[Spec]] = members(
     __name__,
-    *("invariant", "pretrained", "gao_ji", "dieleman", "rif", "cheng", "nca", "baseline"),
+    *("frozen", "invariant", "pretrained", "gao_ji", "dieleman", "rif", "cheng", "nca", "baseline"),
     *("mlp", "small_cnn", "small_cnn_pooled", "cifar", "resnet34"),
 )
+ON_BACKBONE, FROM_SCRATCH = "frozen", "invariant"  # A run with no --model picks between them.

@@ -26,6 +26,9 @@ class Spec(Options):
     most_epochs: ClassVar[Any] = 40
     pretraining: ClassVar[Any] = None  # The value of --pretrain that fits its first layers.
     only_with: ClassVar[dict[str, Any]] = {}  # For an option, the values of others that it needs.
+    has_epochs = (
+        True  # If not, its head is solved for at once, and the flags of `fit` mean nothing.
+    )
     is_plain = False  # Nothing in it is about turns, so its scaling may subtract a mean image.
     is_judged_upright = False  # Unless it trains on turned images, they do not choose its epoch.
     pairs_classmates = False

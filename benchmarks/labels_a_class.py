@@ -1,0 +1,191 @@
+"""Accuracy against labels a class: the default, one view of its backbone, timm, and no pretraining.
+
+Each figure is added to --results as it comes, and one that is there is not measured again.
+"""
+
+import argparse
+import functools
+import json
+import os
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from unittest import mock
+
+import keras
+import numpy as np
+from common import accuracy_at, mean_and_range
+from matplotlib.figure import Figure
+from timing import print_row
+
+import rikeras
+from rikeras.data.feeding.scaling import with_scaling
+from rikeras.models.backbones.frozen import feature_blocks
+from rikeras.training import TrainConfig, heads
+from rikeras.training.distribution import join_cluster
+from rikeras.training.fitting import fit_model
+from rikeras.training.picking import pick
+from rikeras.training.probing import Probe
+from rikeras.training.recipes import build_model, build_scaling, load_data
+
+COUNTS, TEST_IMAGES = ("all", "1", "5", "10", "40"), 1000
+METHODS = {
+    "default": "rikeras, by default",
+    "one_view": "Its backbones with one view",
+    "timm": "timm's ResNet-18, fine-tuned as long",
+    "invariant": "rikeras from scratch",
+}
+
+
+class Experiment:
+    def __init__(self, data):
+        self.data, self.whole = data, load_data(TrainConfig(data=data, model="frozen"))[0]
+        self.test = self.whole.test.sample(TEST_IMAGES)
+
+    def config(self, count, draw, **flags):
+        labels = None if count == "all" else int(count) * len(self.whole.task.names)
+        return TrainConfig(data=self.data, labels=labels, seed=draw, **flags)
+
+    def default(self, count, draw):
+        """The first draw has an empty cache, so that its time is a newcomer's."""
+        with tempfile.TemporaryDirectory() as empty:
+            cache = {"XDG_CACHE_HOME": empty} if count != "all" and not draw else {}
+            with mock.patch.dict(os.environ, cache):
+                start = time.perf_counter()
+                splits, config, why = pick(self.config(count, draw), join_cluster())
+                if config.spec.has_epochs:
+                    raise SystemExit(f"It picked {config.model}, because {why}; this needs frozen.")
+                probe = Probe(splits, config)
+                head = probe.fit(probe.every_row)
+                seconds = time.perf_counter() - start
+        model = probe.model(head, remembering=True)
+        if count == "all":
+            print(f"On the whole test part: {accuracy_at(model, splits.test, 0):.2%}")
+        return {
+            "accuracy": accuracy_at(model, self.test, 0),
+            "seconds": seconds,
+            "why": why,
+            "backbones": head.candidate,
+            "penalty": head.tried[head.candidate].penalty,
+            "rows": np.flatnonzero(np.isin(self.whole.train.paths, splits.train.paths)).tolist(),
+        }
+
+    @functools.cache  # noqa: B019
+    def one_view_features(self, name, side):
+        """Of every training image, and then of the test images."""
+        backbone = rikeras.build_backbone(name, self.test.images.shape[1:], side=side).layers[-1]
+        steps = [keras.layers.Rescaling(1 / 255), rikeras.ResizeToSquare(side), backbone.layer]
+        images = np.concatenate([self.whole.train.images, self.test.images])
+        return keras.Sequential(steps).predict(images, verbose=0)
+
+    def one_view(self, default):
+        rows, parts = default["rows"], []
+        for name, side in default["backbones"]:
+            features = self.one_view_features(name, side)
+            blocks = feature_blocks(name, self.test.images.shape[3])
+            mean, scale = heads.balancing(features[rows], blocks)
+            parts.append((features - mean) * scale / len(default["backbones"]) ** 0.5)
+        features, wanted = np.hstack(parts), self.whole.task.encode(self.whole.train.labels[rows])
+        kernel, bias = heads.fit_ridge(features[rows], wanted, None, default["penalty"])
+        scores = features[-len(self.test) :] @ kernel + bias
+        return {"accuracy": self.whole.task.measure(self.test.labels, scores)}
+
+    def invariant(self, count, draw):
+        held = {} if count == "all" else {"validation_fraction": 0}  # It would add labels.
+        splits, config = load_data(self.config(count, draw, model="invariant", **held))
+        model, scaling = build_model(config, splits), build_scaling(config, splits)
+        fit_model(model, scaling, splits, config)
+        test = splits.test.sample(TEST_IMAGES)
+        return {"accuracy": accuracy_at(with_scaling(model, scaling), test, 0)}
+
+    def timm(self, python, jobs):
+        with tempfile.TemporaryDirectory() as folder:
+            parts, arrays = {"train": self.whole.train, "test": self.test}, {}
+            for name, part in parts.items():
+                arrays |= {f"x_{name}": np.asarray(part.images), f"y_{name}": part.labels}
+            np.savez(data := Path(folder, "data.npz"), **arrays)
+            (plan := Path(folder, "jobs.json")).write_text(json.dumps(jobs))
+            command = [python, Path(__file__).with_name("timm_side.py"), data, plan]
+            with subprocess.Popen(command, stdout=subprocess.PIPE) as peer:
+                yield from ({"accuracy": float(line)} for line in peer.stdout)
+
+
+def measure(arguments, results):
+    experiment, found = (
+        Experiment(arguments.data),
+        results.setdefault(Path(arguments.data).name, {}),
+    )
+
+    def record(method, count, result):
+        found[method][count].append(result)
+        arguments.results.write_text(json.dumps(results))
+        print(method, count, {key: x for key, x in result.items() if key != "rows"}, flush=True)
+
+    for method in arguments.methods:
+        done = found.setdefault(method, {count: [] for count in COUNTS})
+        wanted = [
+            (count, draw)
+            for count in arguments.counts
+            for draw in range(len(done[count]), 1 if count == "all" else arguments.draws)
+        ]
+        ours = found.get("default")
+        if method == "timm":
+            jobs = [
+                {
+                    "rows": ours[count][draw]["rows"],
+                    "seconds": ours[count][0]["seconds"],
+                    "seed": draw,
+                }
+                for count, draw in wanted
+            ]
+            measured = experiment.timm(arguments.timm_python, jobs)
+        elif method == "one_view":
+            measured = (experiment.one_view(ours[count][draw]) for count, draw in wanted)
+        else:
+            measured = (getattr(experiment, method)(*each) for each in wanted)
+        for (count, _), result in zip(wanted, measured, strict=True):
+            record(method, count, result)
+
+
+def show(results, path):
+    figure = Figure(figsize=(4.6 * len(results), 3.9), layout="constrained")
+    panels = figure.subplots(1, len(results), sharey=True, squeeze=False)[0]
+    for axes, (name, found) in zip(panels, results.items(), strict=True):
+        ours, counts = found["default"], [*COUNTS[1:], "all"]
+        places = [*map(int, COUNTS[1:]), len(ours["all"][0]["rows"]) // len(ours["1"][0]["rows"])]
+        print_row(name, *map(str, places))
+        for number, (method, title) in enumerate(METHODS.items()):
+            scores = [
+                [each["accuracy"] for each in found.get(method, {}).get(c, [])] for c in counts
+            ]
+            print_row(title, *(f"{mean_and_range(x)}, n={len(x)}" if x else "" for x in scores))
+            points = [(at, 100 * np.mean(x)) for at, x in zip(places, scores, strict=True) if x]
+            style = {"linewidth": 1.3 if number else 2.8, "zorder": 9 - number}
+            axes.plot(*np.transpose(points), "o-", markersize=4, label=title, **style)
+        print_row("Seconds", *(f"{ours[count][0]['seconds']:.0f}" for count in counts))
+        title = {"eurosat": "EuroSAT"}.get(name, name.capitalize())
+        axes.set(title=title, xscale="log", xlabel="Labelled images a class", ylim=(0, 100))
+        axes.set_xticks(places, map(str, places))
+        axes.minorticks_off()
+        axes.grid(alpha=0.3)
+    panels[0].set_ylabel("Test accuracy, %")
+    panels[0].legend(loc="lower right")
+    figure.savefig(path, dpi=100)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", help="train/ and test/, with a folder for each class")
+    parser.add_argument("--timm_python", help="the Python of an environment with timm")
+    parser.add_argument("--methods", nargs="+", choices=list(METHODS), default=list(METHODS))
+    parser.add_argument("--counts", nargs="+", choices=COUNTS, default=COUNTS)
+    parser.add_argument("--draws", type=int, default=5)
+    parser.add_argument("--results", type=Path, default="labels_a_class.json")
+    parser.add_argument("--plot", help="also prints the table of all the results so far")
+    arguments = parser.parse_args()
+    results = json.loads(arguments.results.read_text()) if arguments.results.exists() else {}
+    if arguments.data:
+        measure(arguments, results)
+    if arguments.plot:
+        show(results, arguments.plot)

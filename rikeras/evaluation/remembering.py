@@ -1,0 +1,104 @@
+"""Keeps frozen features on disk, so that no image goes through a backbone twice."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import sqlite3
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from rikeras.base.arguments import Shape, Tensor
+from rikeras.base.progress import say
+from rikeras.evaluation.tf32 import without_tf32
+from rikeras.models.backbones.frozen import FrozenFeatures
+
+FILE = "features-1.sqlite"  # A change in how features are computed needs a new number.
+MOST_ROWS = 200_000  # About 2.5 GB. The oldest go first.
+AT_ONCE = 8  # Images. With their turns they fill the cores, and still fit the processor's cache.
+STORE = "REPLACE INTO features VALUES (?, ?)"
+FORGET = "DELETE FROM features WHERE rowid <= (SELECT max(rowid) FROM features) - ?"
+
+
+def cache_file() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "rikeras", FILE)
+
+
+class Remembered(keras.layers.Layer):
+    """Stands in for a backbone, in a model that runs eagerly.
+
+    Features are known by the pixels that go in, and by the backbone's weights, size and views.
+    """
+
+    def __init__(self, backbone: FrozenFeatures) -> None:
+        super().__init__(name=backbone.name, autocast=False)
+        self.backbone = backbone
+        images = tf.TensorSpec((None, None, None, backbone.layer.input_shape[3]))
+        self._run = tf.function(lambda x: backbone(x), [images], autograph=False)
+        views = backbone.name, backbone.rotations, backbone.reflections
+        self._digest = hashlib.sha256(repr(views).encode())
+        for weight in backbone.get_weights():
+            self._digest.update(np.ascontiguousarray(weight).data)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return self.backbone.compute_output_shape(input_shape)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return keras.ops.convert_to_tensor(self.features(keras.ops.convert_to_numpy(inputs)))
+
+    @without_tf32()
+    def features(self, images: np.ndarray) -> np.ndarray:
+        images = np.ascontiguousarray(images, np.float32)
+        keys = [*map(self._key, images)]
+        asked = f"SELECT * FROM features WHERE key IN ({','.join('?' * len(keys))})"
+        found = dict(_execute((asked, keys)))
+        new = [*{key: row for row, key in enumerate(keys) if key not in found}.values()]
+        for start in range(0, len(new), AT_ONCE):
+            rows = new[start : start + AT_ONCE]
+            computed = zip(rows, self._run(images[rows]).numpy(), strict=True)
+            fresh = {keys[row]: features.tobytes() for row, features in computed}
+            _execute(*((STORE, each) for each in fresh.items()), (FORGET, [MOST_ROWS]))
+            found |= fresh
+        return np.stack([np.frombuffer(found[key], np.float32) for key in keys])
+
+    def _key(self, image: np.ndarray) -> bytes:
+        digest = self._digest.copy()
+        digest.update(repr(image.shape).encode())
+        digest.update(image.data)
+        return digest.digest()
+
+
+def _execute(*statements: tuple[str, Sequence[Any]]) -> list[Any]:
+    """In one transaction. Without a usable cache, a run is only slower."""
+    path = cache_file()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with contextlib.closing(sqlite3.connect(path)) as cache, cache:
+            cache.execute("CREATE TABLE IF NOT EXISTS features (key BLOB UNIQUE, features BLOB)")
+            return [row for each in statements for row in cache.execute(*each)]
+    except (OSError, sqlite3.Error) as error:
+        _complain_once(path, str(error))
+        return []
+
+
+@functools.cache
+def _complain_once(path: Path, cause: str) -> None:
+    say(f"Features cannot be kept in {path} ({cause}); delete it, or set XDG_CACHE_HOME.")
+
+
+def remembering(model: keras.Model) -> keras.Model:
+    """The same answers, sooner. A model with no frozen backbone is returned as it is."""
+    if not any(isinstance(layer, FrozenFeatures) for layer in model.layers):
+        return model
+
+    def stand_in(layer: keras.Layer) -> keras.Layer:
+        return Remembered(layer) if isinstance(layer, FrozenFeatures) else layer
+
+    clone = keras.models.clone_model(model, clone_function=stand_in)
+    clone.run_eagerly = True
+    return clone

@@ -1,0 +1,129 @@
+"""DINOv2-small (Oquab et al., 2024), a vision transformer that learnt from photos with no label."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from rikeras.base.arguments import Shape, Tensor
+from rikeras.layers.configured import Configured
+from rikeras.models.backbones.parts import loaded
+from rikeras.models.backbones.weights import Arrays
+
+PATCH, WIDTH, HEADS, EPSILON = 14, 384, 6, 1e-6
+SUMMARISED = (4, 7, 10, 12)
+SUMMARY_BLOCKS = (WIDTH,) * 2 * len(SUMMARISED)
+CUBIC = -0.75  # PyTorch's constant for bicubic resizing. Keras and Pillow have -0.5.
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+class Tokens(Configured):
+    """A map of patches -> the class token and then the patches, each with its place added."""
+
+    def build(self, input_shape: Any) -> None:
+        self.places = self.add_weight((1 + input_shape[1] * input_shape[2], WIDTH), "zeros")
+
+    def call(self, inputs: Tensor) -> Tensor:
+        patches = ops.reshape(inputs, (-1, self.places.shape[0] - 1, WIDTH))
+        return ops.pad(patches, [(0, 0), (1, 0), (0, 0)]) + self.places
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+class TransformerBlock(Configured):
+    """Attention, then a perceptron. The norms' and the branches' gains are in the kernels."""
+
+    def build(self, input_shape: Shape) -> None:
+        shapes = [(WIDTH, 3 * WIDTH), (WIDTH, WIDTH), (WIDTH, 4 * WIDTH), (4 * WIDTH, WIDTH)]
+        self.kernels = [self.add_weight(shape, "zeros") for shape in shapes]
+        self.biases = [self.add_weight(shape[1:], "zeros") for shape in shapes]
+
+    def call(self, inputs: Tensor) -> Tensor:
+        def dense(x: Tensor, number: int) -> Tensor:
+            return ops.add(ops.matmul(x, self.kernels[number]), self.biases[number])
+
+        count, x = inputs.shape[1], ops.reshape(inputs, (-1, WIDTH))
+        heads = ops.reshape(dense(_standardised(x), 0), (-1, count, 3 * HEADS, WIDTH // HEADS))
+        queries, keys, values = ops.split(ops.transpose(heads, (0, 2, 1, 3)), 3, axis=1)
+        attention = ops.softmax(ops.matmul(queries, ops.transpose(keys, (0, 1, 3, 2))))
+        gathered = ops.transpose(ops.matmul(attention, values), (0, 2, 1, 3))
+        x = x + dense(ops.reshape(gathered, (-1, WIDTH)), 1)
+        x = x + dense(_gelu(dense(_standardised(x), 2)), 3)
+        return ops.reshape(x, (-1, count, WIDTH))
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+class TokenSummary(Configured):
+    """The class token, and then the mean patch."""
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return ops.concatenate([inputs[:, 0], ops.mean(inputs[:, 1:], axis=1)], axis=1)
+
+
+def _standardised(x: Tensor) -> Tensor:
+    x = x - ops.mean(x, axis=-1, keepdims=True)
+    return x * ops.rsqrt(ops.mean(ops.square(x), axis=-1, keepdims=True) + EPSILON)
+
+
+def _gelu(x: Tensor) -> Tensor:
+    """In the form that both TFLite and ONNX can convert."""
+    return 0.5 * x * (1 + ops.erf(x * math.sqrt(0.5)))
+
+
+def summary(images: Tensor, arrays: Arrays, depths: Sequence[int] = SUMMARISED) -> Tensor:
+    """The summaries after those blocks, of standardised colour images of a known size."""
+    name = "embeddings.patch_embeddings.projection"
+    kernel, bias = arrays[f"{name}.weight"].transpose(2, 3, 1, 0), arrays[f"{name}.bias"]
+    patches = keras.layers.Conv2D(WIDTH, PATCH, PATCH, kernel_initializer="zeros", name="patches")
+    x = loaded(patches, images, kernel, bias)
+    x, summaries = loaded(Tokens(), x, _places(arrays, *x.shape[1:3])), []
+    for block in range(max(depths)):
+        x = loaded(TransformerBlock(), x, *_block_weights(arrays, f"encoder.layer.{block}"))
+        if block + 1 in depths:
+            norm = keras.layers.LayerNormalization(epsilon=EPSILON)
+            tokens = loaded(norm, x, arrays["layernorm.weight"], arrays["layernorm.bias"])
+            summaries.append(TokenSummary()(tokens))
+    return keras.layers.Concatenate()(summaries)
+
+
+def _places(arrays: Arrays, height: int, width: int) -> np.ndarray:
+    first, table = np.split(arrays["embeddings.position_embeddings"][0], [1])
+    side = math.isqrt(len(table))
+    grid = np.tensordot(_bicubic(side, height), table.reshape(side, side, WIDTH), 1)
+    grid = _bicubic(side, width) @ grid
+    return np.concatenate([first + arrays["embeddings.cls_token"][0], grid.reshape(-1, WIDTH)])
+
+
+def _bicubic(old: int, new: int) -> np.ndarray:
+    """(new, old). Cells past an edge repeat it."""
+    cells = np.arange(-2, old + 2)
+    d = np.abs((np.arange(new)[:, None] + 0.5) * old / new - 0.5 - cells)
+    near, far = ((CUBIC + 2) * d - CUBIC - 3) * d**2 + 1, CUBIC * (d - 1) * (d - 2) ** 2
+    return np.select([d < 1, d < 2], [near, far]) @ np.eye(old)[cells.clip(0, old - 1)]
+
+
+def _block_weights(arrays: Arrays, block: str) -> list[np.ndarray]:
+    def dense(name: str, gain: Any = 1) -> tuple[np.ndarray, np.ndarray]:
+        return arrays[f"{block}.{name}.weight"].T * gain, arrays[f"{block}.{name}.bias"] * gain
+
+    def after(norm: str, kernel: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        gain, offset = dense(norm)
+        return gain[:, None] * kernel, bias + offset @ kernel
+
+    gains = {"query": (WIDTH // HEADS) ** -0.5, "key": 1, "value": 1}
+    heads = zip(
+        *(dense(f"attention.attention.{k}", gain) for k, gain in gains.items()), strict=True
+    )
+    kernels, biases = zip(
+        after("norm1", *map(np.hstack, heads)),
+        dense("attention.output.dense", arrays[f"{block}.layer_scale1.lambda1"]),
+        after("norm2", *dense("mlp.fc1")),
+        dense("mlp.fc2", arrays[f"{block}.layer_scale2.lambda1"]),
+        strict=True,
+    )
+    return [*kernels, *biases]

@@ -1,0 +1,94 @@
+"""Pretrained features that no quarter turn changes, for images of any size and any bands."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from rikeras.base.arguments import Shape, Tensor, one_of, whole_number
+from rikeras.geometry.networks import BACKBONES
+from rikeras.layers.resize import resize_to_frame
+from rikeras.models.averaging import MeanOverTurns
+from rikeras.models.backbones import dinov2, resnet
+from rikeras.models.backbones.parts import MeanAndSpread, loaded
+from rikeras.models.backbones.weights import DEVIATION, MEAN, Place, read_weights
+from rikeras.models.common import image_input
+
+SUMMARIES: dict[str, Any] = {"dinov2": dinov2, "resnet18": resnet}
+MOST_TRIPLES = 4  # Each costs a pass through the network.
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+class FrozenFeatures(MeanOverTurns):
+    """Resizes images to its model's square, and averages that model over their turns."""
+
+    def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        images = keras.ops.cast(inputs, self.variable_dtype)
+        return super().call(resize_to_frame(images, *self.sides), training=False)  # type: ignore[arg-type]
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (input_shape[0], self.layer.output_shape[1])
+
+
+def build_backbone(
+    name: str,
+    input_shape: Sequence[int | None],
+    reflections: bool = False,
+    *,
+    side: int | None = None,
+    rotations: int = 4,
+    weights: Place = None,
+) -> keras.Model:
+    """Frozen pretrained features (N, D), which no quarter turn changes. Not compiled.
+
+    Args:
+        name: "dinov2" or "resnet18".
+        input_shape: (height, width, channels), for pixels from 0 to 1. Height and width may be
+            None. More than three bands pass through the network three at a time.
+        reflections: Makes it invariant to mirroring too.
+        side: The square to which images are resized: 112 for DINOv2, which rounds it to a multiple
+            of 14, and 160 for ResNet-18.
+        rotations: The turned copies that are averaged; a multiple of 4.
+        weights: A copy of the weights file, or a folder that holds it. By default it is downloaded
+            once, from Hugging Face.
+    """
+    images = image_input(input_shape, turnable=True)
+    side = BACKBONES[one_of("name", name, BACKBONES)].usable(
+        None if side is None else whole_number("side", side)
+    )
+    colours = keras.Input((side, side, 3))
+    summary = SUMMARIES[name].summary(colours, read_weights(name, weights))
+    network = keras.Model(colours, summary, name=name)
+    view = keras.Input((side, side, images.shape[3]))
+    features = [network(each) for each in colour_images(view)]
+    if images.shape[3] > 3:  # Exact band values matter, and some bands may have been merged.
+        features = [keras.layers.Concatenate()([*features, MeanAndSpread()(view)])]
+    one_view = keras.Model(view, features[0], name=f"{name}_on_one_view")
+    mean = FrozenFeatures(one_view, rotations, reflections, (side, side), name=f"{name}_{side}")
+    model = keras.Model(images, mean(images), name=f"frozen_{name}")
+    model.trainable = False
+    return model
+
+
+def feature_blocks(name: str, bands: int) -> list[int]:
+    """The widths of the runs of features that share one meaning and scale."""
+    return [*SUMMARIES[name].SUMMARY_BLOCKS] * _triples(bands) + [2 * bands] * (bands > 3)
+
+
+def colour_images(images: Tensor, most: int = MOST_TRIPLES) -> list[Tensor]:
+    """Standardised as the networks expect. Every band is in one; neighbours merge if they must."""
+    bands, deviation = images.shape[3], np.array(DEVIATION)
+    offset, slots = -np.array(MEAN) / deviation, 3 * min(most, _triples(bands))
+    if bands == 3:
+        return [keras.layers.Rescaling((1 / deviation).tolist(), offset.tolist())(images)]
+    mixing = np.zeros((bands, slots))
+    for slot, merged in enumerate(np.array_split(range(bands), slots)):
+        mixing[merged if len(merged) else -1, slot] = 1 / max(1, len(merged))
+    triples = np.split(mixing, slots // 3, axis=1)
+    return [loaded(keras.layers.Dense(3), images, each / deviation, offset) for each in triples]
+
+
+def _triples(bands: int) -> int:
+    return min(MOST_TRIPLES, math.ceil(bands / 3))

@@ -1,0 +1,28 @@
+"""What both backbones are put together with."""
+
+import keras
+import numpy as np
+from keras import ops
+
+from rikeras.base.arguments import Shape, Tensor
+
+EPSILON = 1e-4  # Near zero, a square root would magnify the rounding.
+
+
+def loaded(layer: keras.Layer, inputs: Tensor, *weights: np.ndarray) -> Tensor:
+    outputs = layer(inputs)
+    layer.set_weights(weights)
+    return outputs
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+class MeanAndSpread(keras.layers.Layer):
+    """Each channel's mean over the map, and then each one's standard deviation."""
+
+    def call(self, inputs: Tensor) -> Tensor:
+        mean = ops.mean(inputs, axis=(1, 2), keepdims=True)
+        variance = ops.mean(ops.square(inputs - mean), axis=(1, 2))
+        return ops.concatenate([mean[:, 0, 0], ops.sqrt(variance + EPSILON)], axis=1)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (input_shape[0], 2 * (input_shape[3] or 0))

@@ -1,0 +1,102 @@
+"""A new run that begins where an earlier one ended."""
+
+from types import SimpleNamespace
+
+import keras
+import numpy as np
+
+from rikeras.base.arguments import InputError
+from rikeras.data.parts import Part
+from rikeras.data.sources.names import listed
+from rikeras.runs import folder as run_folder
+from rikeras.runs.saved_run import SavedRun
+from rikeras.runs.split_record import file_checksums, recorded_parts
+from rikeras.tasks.dataset import Dataset
+from rikeras.training.config import TrainConfig
+
+AS_BEFORE = ("task", "image_size", "pages", "no_data", "scaling")
+
+
+class Earlier:
+    """The run that --start_from names."""
+
+    def __init__(self, folder: str) -> None:
+        self._run = SavedRun(SimpleNamespace(run=folder))
+        record = self._run.folder / run_folder.SPLIT
+        self._parts = recorded_parts(record) if record.exists() else {}
+
+    def inherited(self, config: TrainConfig) -> TrainConfig:
+        """The config, with that run's model, design and reading of files where it has none."""
+        then = run_folder.saved_config(self._run.folder, TrainConfig)
+        if config.model not in (None, then.model):
+            raise InputError(f"{self._run.folder} holds --model={then.model}, not {config.model}.")
+        fields, names = config.options(), [*then.spec.options(), *AS_BEFORE]
+        unset = [name for name in names if not config.is_given(name)]
+        changes = {
+            name: getattr(then, name) for name in unset if not fields[name].metadata.get("is_path")
+        }
+        if "image_size" in unset:
+            changes["image_size"] = max(self._run.format.shape[:2])
+        try:
+            return config.replace(model=then.model, **changes)
+        except InputError as error:
+            raise InputError(
+                f"{self._run.folder} holds --model={then.model}, but {error}"
+            ) from None
+
+    def parts(self, part: Part) -> np.ndarray:
+        """Each image's part in that run, or "". It must not test the new model if it trained."""
+        checksums = file_checksums(part.files) or [""] * len(part)
+        return np.array([self._parts.get(each, "") for each in checksums])
+
+    def check(self, splits: Dataset) -> None:
+        then, now = ((form.shape[2], form.dtype) for form in (self._run.format, splits.format))
+        if then != now:
+            raise InputError(
+                "{} knows images of {} bands of {}, but these have {} of {}.".format(
+                    self._run.folder, *then, *now
+                )
+            )
+
+    def warnings(self, splits: Dataset) -> list[str]:
+        run, found = self._run.folder, []
+        advice = "Put the old images beside the new ones in --data."
+        learnt = {checksum for checksum, part in self._parts.items() if part == "train"}
+        if lost := [name for name in self._run.task.names if name not in splits.task.names]:
+            found.append(f"The new model will not know {listed(lost)}, as {run} does. {advice}")
+        elif (gone := len(learnt - set(splits.checksums.values()))) > len(learnt) / 2:
+            found.append(f"The new model will forget {gone:,} images that {run} learnt. {advice}")
+        if seen := sum(splits.checksums[path] in learnt for path in splits.test.files):
+            found.append(f"{run} was trained on {seen:,} test images, which flatters the score.")
+        return found
+
+    @property
+    def scaling(self) -> keras.Layer:
+        """Its weights expect their own, whatever the new images' range."""
+        layer = self._run.model.get_layer("scaling")
+        return type(layer).from_config(layer.get_config())
+
+    def start(self, model: keras.Model, splits: Dataset) -> None:
+        """Copies every weight. A class keeps its own by name, and a new class starts afresh."""
+        old, names = self._run.model.weights, [*self._run.task.names]
+        kept = [number for number, name in enumerate(splits.task.names) if name in names]
+        columns = [names.index(splits.task.names[number]) for number in kept]
+        head = {id(weight) for weight in model.layers[-1].weights}
+        is_linear = isinstance(model.layers[-1], keras.layers.Dense)
+        try:
+            for weight, value in zip(model.weights, old, strict=True):
+                if id(weight) not in head:
+                    weight.assign(value)
+                elif is_linear:
+                    merged = weight.numpy()
+                    merged[..., kept] = value.numpy()[..., columns]
+                    weight.assign(merged)
+        except ValueError as error:
+            raise InputError(
+                f"The network in {self._run.folder} has another design than these flags and "
+                f"images give; its own flags are in its {run_folder.FLAGS}."
+            ) from error
+
+
+def earlier_run(config: TrainConfig) -> Earlier | None:
+    return Earlier(config.start_from) if config.start_from else None

@@ -1,0 +1,87 @@
+"""Linear heads on fixed features: ridge regression, and its cross-validation. NumPy alone."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rikeras.tasks import Task
+
+FOLDS = 5
+PENALTIES, USUAL_PENALTY = (0.01, 0.03, 0.1, 0.3, 1.0), 0.1  # For rows whose mean length is 1.
+UNSCORED = -1
+
+
+class Trial(NamedTuple):
+    """The best penalty for some features, the task's gain with it, and each scored row's loss."""
+
+    penalty: float
+    gain: float | None
+    losses: np.ndarray
+
+
+def make_folds(strata: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:
+    """Each row's fold. A group is `UNSCORED`, and always trains, if it has all of a stratum."""
+    strata, groups = (np.unique(x, return_inverse=True)[1] for x in (strata, groups))
+    members = np.split(strata[np.argsort(groups)], np.cumsum(np.bincount(groups))[:-1])
+    order = sorted(
+        np.random.default_rng(seed).permutation(len(members)), key=lambda g: -len(members[g])
+    )
+    # StratifiedGroupKFold refuses classes smaller than the folds, and is slow for many groups.
+    counts, folds = np.zeros((FOLDS, strata.max() + 1), int), np.empty(len(members), int)
+    for group in order:
+        folds[group] = np.lexsort((counts.sum(axis=1), counts[:, members[group]].sum(axis=1)))[0]
+        np.add.at(counts[folds[group]], members[group], 1)
+    lone = np.count_nonzero(counts, axis=0) < 2
+    folds[groups[lone[strata]]] = UNSCORED
+    return folds[groups]
+
+
+def each_fold(folds: np.ndarray) -> Iterator[np.ndarray]:
+    """Whether each row is held out."""
+    return (folds == fold for fold in np.unique(folds) if fold != UNSCORED)
+
+
+def balancing(features: np.ndarray, blocks: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the scale after which each block weighs the same, and rows are about 1 long.
+
+    Features are standardised only halfway: from few rows, a small spread may be chance.
+    """
+    scales = []
+    for variance in np.split(features.var(axis=0, dtype=float), np.cumsum(blocks)[:-1]):
+        squares = 1 / (variance + variance.mean() + 1e-10)
+        scales.append(np.sqrt(squares / max(1, variance @ squares) / len(blocks)))
+    return features.mean(axis=0, dtype=float), np.concatenate(scales)
+
+
+def try_penalties(
+    task: Task, products: np.ndarray, targets: np.ndarray, weights: np.ndarray, folds: np.ndarray
+) -> Trial:
+    """From the inner products of balanced features. One decomposition serves every penalty."""
+    if not (scored := folds != UNSCORED).any():
+        return Trial(USUAL_PENALTY, None, np.zeros(0))
+    wanted = task.encode(targets)
+    scores = np.zeros((len(PENALTIES), *wanted.shape))
+    for held in each_fold(folds):
+        shares, roots = weights[~held] / weights[~held].sum(), np.sqrt(weights[~held])
+        centred = products[:, ~held] - shares @ products[~held][:, ~held]
+        centred = (centred - (centred @ shares)[:, None]) * roots
+        values, vectors = np.linalg.eigh(roots[:, None] * centred[~held])
+        mean = shares @ wanted[~held]
+        seen, told = centred[held] @ vectors, vectors.T @ (roots[:, None] * (wanted[~held] - mean))
+        scores[:, held] = [mean + seen / (values + penalty) @ told for penalty in PENALTIES]
+    trials = (
+        Trial(penalty, *task.fit_gain(each[scored], targets[scored], weights[scored]))
+        for penalty, each in zip(PENALTIES, scores, strict=True)
+    )
+    return min(trials, key=lambda trial: trial.losses.mean())
+
+
+def fit_ridge(
+    features: np.ndarray, wanted: np.ndarray, weights: np.ndarray, penalty: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The kernel and the bias. It overwrites `features`."""
+    from sklearn.linear_model import Ridge
+
+    ridge = Ridge(penalty, copy_X=False).fit(features, wanted, weights)
+    return np.atleast_2d(ridge.coef_).T, np.atleast_1d(ridge.intercept_)

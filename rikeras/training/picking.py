@@ -1,0 +1,110 @@
+"""Decides which model a run with no --model trains, and says why."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rikeras.base.arguments import InputError
+from rikeras.base.progress import say
+from rikeras.data.feeding.scaling import with_scaling
+from rikeras.evaluation.angles import outputs_at_any_angle
+from rikeras.models.backbones.weights import NoWeights
+from rikeras.runs import folder as run_folder
+from rikeras.tasks.dataset import Dataset
+from rikeras.tasks.scoring import Exam
+from rikeras.training.config import TrainConfig
+from rikeras.training.distribution import Cluster
+from rikeras.training.fitting import fit_model
+from rikeras.training.probing import Probe
+from rikeras.training.recipes import build_model, build_scaling, load_data
+from rikeras.training.specs import FROM_SCRATCH, ON_BACKBONE
+from rikeras.training.validating import image_weights
+
+MOST_FROZEN_IMAGES = 50_000
+# Labels a class from which a network from scratch has a chance. It needs fewer of small images.
+ENOUGH, ENOUGH_IF_SMALL, SMALL_SIDE = 100, 25, 48
+TRIAL_IMAGES, TRIAL_SIDE, TRIAL_VALIDATION = 24_000, 64, 200
+
+
+class Picked(NamedTuple):
+    """`config` has every default filled in. `why` completes "..., because"."""
+
+    splits: Dataset
+    config: TrainConfig
+    why: str = ""
+
+
+def pick(config: TrainConfig, cluster: Cluster) -> Picked:
+    if config.model:
+        return _resumed(config, cluster) or Picked(*load_data(config))
+    unsuited = config.unsuited
+    if cluster.workers > 1:
+        unsuited.setdefault(ON_BACKBONE, "several machines share the run")
+    if why := unsuited.get(FROM_SCRATCH):
+        return Picked(*load_data(config.replace(model=ON_BACKBONE)), why)
+    scratch = config.replace(model=FROM_SCRATCH)
+    if resumed := _resumed(scratch, cluster):
+        return resumed._replace(why="an unfinished run began with it")
+    if why := unsuited.get(ON_BACKBONE):
+        return Picked(*load_data(scratch), why)
+    try:
+        splits, frozen = load_data(config.replace(model=ON_BACKBONE))
+    except NoWeights as error:
+        say(str(error))
+        return Picked(*load_data(scratch), "there are no pretrained weights")
+    if len(splits.train) > MOST_FROZEN_IMAGES:
+        return Picked(*load_data(scratch), "a pretrained one would take hours on so many images")
+    each = int(np.median(np.bincount(splits.task.strata(splits.train.labels))))
+    if each < (ENOUGH_IF_SMALL if splits.usual_side <= SMALL_SIDE else ENOUGH):
+        return Picked(
+            splits, frozen, f"pretrained features do best with few labels ({each} a class)"
+        )
+    return _by_trial(splits, frozen, scratch)
+
+
+def _resumed(config: TrainConfig, cluster: Cluster) -> Picked | None:
+    """A run that an earlier release began is finished with the defaults of that release."""
+    for folder in run_folder.unfinished_runs(config) if cluster.is_chief else ():
+        older = run_folder.defaults_to_resume(folder, config)
+        if run_folder.may_have_flags(folder, config):
+            splits, begun = load_data(config.replace(**older))
+            # It left out turns unasked only for oblong images, or for a model that never has them.
+            turns = begun.spec.defaults.get("augment_turns")
+            was_asked = older.get("augment_turns") == "none" != turns
+            was_asked = was_asked and splits.format.shape[0] == splits.format.shape[1]
+            if run_folder.has_flags(folder, begun) and not was_asked:
+                cluster.from_chief(older)
+                return Picked(splits, begun)
+    older = cluster.from_chief({})
+    return Picked(*load_data(config.replace(**older))) if older else None
+
+
+def _by_trial(splits: Dataset, frozen: TrainConfig, scratch: TrainConfig) -> Picked:
+    """Each has a handicap: one sees a sample of the images, and the other trains briefly."""
+    say("There are enough labels to train from scratch, so both kinds of model get a short trial.")
+    task, probe = splits.task, Probe(splits, frozen)
+    try:
+        own = _scratch_trial(scratch, len(splits.train))
+    except InputError:
+        return Picked(splits, frozen, "no images can be held out to try a network from scratch")
+    if not (exam := Exam(*probe.cross_validation(probe.choosing_rows), frozen.fill)).part:
+        return Picked(*load_data(scratch), "the groups leave nothing to cross-validate")
+    borrowed = task.measure(exam.part.labels, exam.at_any_angle(), image_weights(task, exam.part))
+    worse, better = sorted([own, borrowed], reverse=not task.higher_is_better)
+    why = f"it scored {task.shown(better)} in the trial, against {task.shown(worse)}"
+    return Picked(splits, frozen, why) if better == borrowed else Picked(*load_data(scratch), why)
+
+
+def _scratch_trial(config: TrainConfig, count: int) -> float:
+    share = float(np.clip(TRIAL_VALIDATION / count, 0.1, 0.25))
+    splits, config = load_data(config.replace(validation_fraction=share, keep_best=False))
+    if not (part := splits.validation.sample(5 * TRIAL_VALIDATION)):
+        raise InputError("No image is left for validation.")
+    pixels = math.prod(splits.format.shape[:2])
+    seen = min(TRIAL_IMAGES * min(1, TRIAL_SIDE / pixels**0.5), config.epochs * len(splits.train))
+    config = config.replace(epochs=1, steps_per_epoch=math.ceil(seen / config.batch_size))
+    model, scaling = build_model(config, splits), build_scaling(config, splits)
+    fit_model(model, scaling, splits, config)
+    outputs = outputs_at_any_angle(with_scaling(model, scaling), part.images, config.fill)
+    return splits.task.measure(part.labels, outputs, image_weights(splits.task, part))

@@ -1,0 +1,203 @@
+"""Fits a head on frozen backbones, and chooses the backbones, their size and its strength."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+
+from rikeras.base.progress import with_progress
+from rikeras.base.sampling import balanced_rows
+from rikeras.data.feeding.scaling import resizing_to, steady_scaling, with_scaling
+from rikeras.data.parts import Part
+from rikeras.evaluation.remembering import AT_ONCE, Remembered
+from rikeras.geometry.turning import turn_images
+from rikeras.models.backbones.frozen import build_backbone, feature_blocks
+from rikeras.tasks.dataset import Dataset
+from rikeras.training import heads
+from rikeras.training.config import TrainConfig
+from rikeras.training.findings import digests
+from rikeras.training.specs.frozen import TWO_VIEWS_UP_TO, Candidate, Sized
+from rikeras.training.validating import image_weights
+
+CHOOSING_IMAGES, CHOOSING_A_CLASS, MOST_CHOOSING_IMAGES = 600, 5, 1500
+CLEAR_LEAD = 2  # Standard errors by which a candidate must beat the best so far.
+TURNED_SHARE = 2 / 3  # Of an image's weight. The rest is its upright view's.
+
+
+class Head(NamedTuple):
+    """It takes the candidate's features as they are. `tried` holds each candidate's trial."""
+
+    candidate: Candidate
+    kernel: np.ndarray
+    bias: np.ndarray
+    tried: dict[Candidate, heads.Trial]
+
+    def __str__(self) -> str:
+        trial = self.tried[self.candidate]
+        names = " and ".join("{} at {} pixels".format(*each) for each in self.candidate)
+        how = "Cross-validation chose" if trial.gain else "With nothing to validate on, it uses"
+        return f"{how} {names}, and a penalty of {trial.penalty:g}."
+
+    def figures(self) -> dict[str, Any]:
+        """For metrics.json."""
+        tried = [
+            {
+                "backbones": dict(candidate),
+                "penalty": trial.penalty,
+                "loss": float(trial.losses.mean()) if trial.losses.size else None,
+                "chosen": candidate == self.candidate,
+            }
+            for candidate, trial in self.tried.items()
+        ]
+        return {"backbones": dict(self.candidate), "backbones_tried": tried}
+
+
+class Probe:
+    """The training images' features, each computed when it is first needed, and heads on them."""
+
+    def __init__(self, splits: Dataset, config: TrainConfig) -> None:
+        self._splits, self._config, self._task = splits, config, splits.task
+        self._part = part = splits.train
+        self._scaling = steady_scaling(part.images, config.scaling, config.no_data)
+        self._candidates = config.spec.candidates(splits)  # type: ignore[attr-defined]
+        self._strata = self._task.strata(part.labels)
+        self._digests = np.array(digests(part), "V16")
+        self._groups = _with_copies(part.groups, self._digests)
+        self._backbone = functools.cache(self._build_backbone)
+        self._known: dict[tuple[Sized, bool], dict[int, np.ndarray]] = {}
+        self.every_row = np.arange(len(part))
+        count = np.clip(
+            CHOOSING_A_CLASS * len(set(self._strata)), CHOOSING_IMAGES, MOST_CHOOSING_IMAGES
+        )
+        self.choosing_rows = balanced_rows(self._strata, count, np.random.default_rng(config.seed))
+        # Drawn from each image's own pixels, so that a later run finds its views in the cache.
+        self._draws = self._digests.view("<u4").reshape(-1, 4).T / 2.0**32
+        self._turned_shares = (self._draws[2] < TURNED_SHARE).astype(float)
+        has_two = self.every_row if len(part) <= TWO_VIEWS_UP_TO else self.choosing_rows
+        self._turned_shares[has_two] = TURNED_SHARE
+
+    def fit(self, rows: np.ndarray) -> Head:
+        """Every choice is made from these rows alone."""
+        tried = self._try_candidates(np.intersect1d(rows, self.choosing_rows))
+        best = next(iter(tried))
+        for candidate, trial in tried.items():
+            best = candidate if _is_clearly_lower(trial.losses, tried[best].losses) else best
+        shares = np.array([1 - self._turned_shares[rows], self._turned_shares[rows]])
+        views = ((rows[shares[0] > 0], False), (rows[shares[1] > 0], True))
+        features = np.vstack([self._features(best, *each) for each in views if each[0].size])
+        widths = np.cumsum([sum(self._blocks(each)) for each in best])[:-1]
+        pairs = zip(np.split(features, widths, axis=1), map(self._blocks, best), strict=True)
+        mean, scale = map(np.concatenate, zip(*(heads.balancing(*x) for x in pairs), strict=True))
+        scale /= math.sqrt(len(best))
+        wanted = self._task.encode(self._part.labels[rows])[np.nonzero(shares)[1]]
+        weights = (shares * self._weights(rows))[shares > 0]
+        kernel, bias = heads.fit_ridge(
+            (features - mean) * scale, wanted, weights, tried[best].penalty
+        )
+        kernel, gain = kernel * scale[:, None], tried[best].gain or self._task.usual_gain
+        return Head(best, gain * kernel, gain * (bias - mean @ kernel), tried)
+
+    def cross_validation(self, rows: np.ndarray) -> tuple[Part, list[keras.Model], np.ndarray]:
+        """The images that can be scored, a model for each fold, and the one that judges each."""
+        folds, models = self._folds(rows), []
+        for held in heads.each_fold(folds):
+            models.append(self.model(self.fit(rows[~held]), remembering=True))
+        scored = folds != heads.UNSCORED
+        numbers = np.unique(folds[scored], return_inverse=True)[1]
+        return self._part.select(rows[scored]), models, numbers
+
+    def model(self, head: Head, remembering: bool = False) -> keras.Model:
+        """On raw pixels. One that is `remembering` is for testing, and cannot be saved."""
+        layers = [self._backbone(each) for each in head.candidate]
+        *sides, bands = self._part.images.shape[1:]
+        images = keras.Input((*sides, bands) if sides[0] == sides[1] else (None, None, bands))
+        features = [(each if remembering else each.backbone)(images) for each in layers]
+        joined = keras.layers.Concatenate(name="features")(features)
+        model = keras.Model(images, self._task.head(joined), name="frozen")
+        dense = next(each for each in model.layers if isinstance(each, keras.layers.Dense))
+        dense.set_weights([head.kernel, head.bias])
+        model = with_scaling(model, self._scaling, resizing_to(self._splits.format, model))
+        model.run_eagerly = remembering
+        return model
+
+    def _try_candidates(self, rows: np.ndarray) -> dict[Candidate, heads.Trial]:
+        folds, targets = self._folds(rows), self._part.labels[rows]
+        is_judged = (folds != heads.UNSCORED).any()
+
+        @functools.cache
+        def products(backbone: Sized) -> np.ndarray:
+            features = self._features((backbone,), rows, turned=False)
+            mean, scale = heads.balancing(features, self._blocks(backbone))
+            return (balanced := (features - mean) * scale) @ balanced.T
+
+        return {
+            candidate: heads.try_penalties(
+                self._task,
+                np.mean([*map(products, candidate)], axis=0),
+                *(targets, self._weights(rows), folds),
+            )
+            for candidate in self._candidates[: None if is_judged else 1]
+        }
+
+    def _folds(self, rows: np.ndarray) -> np.ndarray:
+        return heads.make_folds(self._strata[rows], self._groups[rows], self._config.seed)
+
+    def _weights(self, rows: np.ndarray) -> np.ndarray:
+        if self._config.class_weights:
+            return image_weights(self._task, self._part.select(rows)).astype(float)
+        return np.ones(len(rows))
+
+    def _blocks(self, backbone: Sized) -> list[int]:
+        return feature_blocks(backbone[0], self._part.images.shape[3])
+
+    def _build_backbone(self, backbone: Sized) -> Remembered:
+        config, (name, side) = self._config, backbone
+        options = {
+            "side": side,
+            "rotations": config.rotations,
+            "weights": config.pretrained_weights,
+        }
+        model = build_backbone(name, self._part.images.shape[1:], config.reflections, **options)
+        return Remembered(model.layers[-1])
+
+    def _features(self, candidate: Candidate, rows: np.ndarray, turned: bool) -> np.ndarray:
+        view: Callable[..., Any] = self._turned if turned else self._upright
+        for backbone in candidate:
+            known = self._known.setdefault((backbone, turned), {})
+            new = [row for row in rows if row not in known]
+            doing = "{} at {}".format(*backbone) + ", turned" * turned
+            for count, _ in enumerate(with_progress(new, doing, len(new), "images")):
+                if count % AT_ONCE == 0:
+                    some = new[count : count + AT_ONCE]
+                    features = self._backbone(backbone).features(self._scaling(view(some)))
+                    known.update(zip(some, features, strict=True))
+        return np.hstack([[self._known[each, turned][row] for row in rows] for each in candidate])
+
+    def _upright(self, rows: Sequence[int]) -> np.ndarray:
+        return np.asarray(self._part.images[rows], np.float32)
+
+    def _turned(self, rows: Sequence[int]) -> Any:
+        turns, mirrors = self._draws[:2, rows]
+        images, is_mirrored = self._upright(rows), (mirrors < 0.5) & self._config.augment_mirror
+        images = np.where(is_mirrored[:, None, None, None], images[:, :, ::-1], images)
+        return turn_images(images, 360 * turns, self._config.fill)
+
+
+def _is_clearly_lower(losses: np.ndarray, others: np.ndarray) -> bool:
+    gains = others - losses
+    return len(gains) > 1 and gains.mean() > CLEAR_LEAD * gains.std(ddof=1) / math.sqrt(len(gains))
+
+
+def _with_copies(groups: np.ndarray | None, images: np.ndarray) -> np.ndarray:
+    """Groups that also keep the copies of an image together, or they would score each other."""
+    from scipy.sparse import coo_array, csgraph
+
+    images = np.unique(images, return_inverse=True)[1]
+    if groups is None:
+        return images
+    groups, count = np.unique(groups, return_inverse=True)[1], len(images)
+    links = coo_array((np.ones(count), (images, count + groups)), (2 * count, 2 * count))
+    return csgraph.connected_components(links, directed=False)[1][images]

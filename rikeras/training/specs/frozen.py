@@ -1,0 +1,75 @@
+"""A linear head on frozen pretrained features, which are averaged over the turns."""
+
+import itertools
+import math
+from typing import Any
+
+from rikeras.base.arguments import InputError
+from rikeras.data.parts import Part
+from rikeras.data.reading.formats import ROOMY_SIZE
+from rikeras.geometry.networks import BACKBONES
+from rikeras.training.specs.pretrained import BOTH, Borrowing
+
+Sized = tuple[str, int]  # A backbone's name, and the side at which it sees images.
+Candidate = tuple[Sized, ...]
+
+SMALL_SIDE = 96
+TWO_VIEWS_UP_TO = 1000  # With more images, most are seen either upright or turned.
+LARGE_FROM = 200  # Images of this side have more detail to give, and this many can show its worth.
+MOST_SECONDS = 900  # For the training images' features, at two cores' usual speed.
+
+
+class Frozen(Borrowing):
+    """Pretrained models."""
+
+    has_epochs = False
+    defaults = {"rotations": 4}  # noqa: RUF012
+
+    def check_data(self, train: Part) -> None:
+        if (self.rotations or 4) % 4:
+            raise InputError(f"--rotations must be a multiple of 4, not {self.rotations}.")
+        self.backbones()
+
+    def backbones(self) -> list[str]:
+        """Those that may be used, and whose weights can be had."""
+        from rikeras.models.backbones.weights import find_weights
+
+        names = [self.backbone] if self.backbone in BACKBONES else [*BACKBONES]
+        for name in names if self.backbone else ():
+            find_weights([name], self.pretrained_weights)
+        return [*find_weights(names, self.pretrained_weights)]
+
+    def candidates(self, splits: Any) -> list[Candidate]:
+        """Those to cross-validate. The first stands, unless another is clearly better."""
+        count, *sides, bands = splits.train.images.shape
+        names = self.backbones()
+        if self.pretrained_side is not None or max(sides) > ROOMY_SIZE:
+            asked = [self.pretrained_side or max(sides)]
+        else:
+            asked = [None] + [ROOMY_SIZE] * (min(splits.usual_side, count) >= LARGE_FROM)
+        found: list[Candidate] = []
+        for side in asked:
+            each = [(name, BACKBONES[name].usable(side)) for name in names]
+            found += [*itertools.combinations(each, 1), tuple(each)]
+            if side is None and "resnet18" in names:
+                found.insert(1, (("resnet18", SMALL_SIDE),))
+        found = [each for each in dict.fromkeys(found) if self.backbone != BOTH or len(each) > 1]
+        views = (count + min(count, TWO_VIEWS_UP_TO)) * (self.rotations or 4)
+        views *= (1 + self.reflections) * min(4, math.ceil(bands / 3))
+
+        def seconds(candidate: Candidate) -> float:
+            return views * sum(BACKBONES[name].seconds(side) for name, side in candidate)
+
+        return [each for each in found if seconds(each) <= MOST_SECONDS] or [
+            min(found, key=seconds)
+        ]
+
+    def flags_for(self, candidate: Candidate) -> dict[str, Any]:
+        """Those that repeat a choice. Two backbones at their own sides need no side."""
+        names, sides = zip(*candidate, strict=True)
+        are_usual = len(names) > 1 and all(BACKBONES[name].side == x for name, x in candidate)
+        side = None if are_usual else sides[0]
+        return {"backbone": BOTH if len(names) > 1 else names[0], "pretrained_side": side}
+
+    def pictures(self, model: Any, test: Part, task: Any) -> list[Any]:
+        return []

@@ -1,0 +1,73 @@
+"""Tests a trained model, and writes its report."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from rikeras.base.files import write_text
+from rikeras.base.progress import say
+from rikeras.data.parts import Part
+from rikeras.evaluation.invariance import check_invariance
+from rikeras.evaluation.pictures import Picture
+from rikeras.evaluation.report import render_report
+from rikeras.models.averaging import MeanOverTurns
+from rikeras.runs import folder as run_folder
+from rikeras.tasks.dataset import Dataset
+from rikeras.tasks.scoring import FEW_IMAGES, Exam, score
+from rikeras.training.config import TrainConfig
+
+IMAGES_CHECKED, IMAGES_TIMED = 32, 8
+
+
+def test_model(
+    folder: Path,
+    model: keras.Model,
+    exam: Exam,
+    splits: Dataset,
+    config: TrainConfig,
+    figures: dict[str, Any],
+    pictures: list[Picture],
+) -> dict[str, Any]:
+    """Returns what metrics.json will hold."""
+    task, part = splits.task, exam.part
+
+    def announce(upright: float) -> None:
+        say(f"Upright {task.title}: {task.stated(upright, len(part))}")
+
+    if part:
+        how = "Testing on" if splits.test else "Cross-validating on"
+        say(f"{how} {len(part):,} images")
+    scores, outputs = score(task, exam, config.turned_test_images, announce)
+    metrics = scores | {"weights": model.count_params()} | figures
+    metrics["model_bytes"] = (folder / run_folder.MODEL).stat().st_size
+    metrics["seconds_per_image"] = _seconds_per_image(model, splits.train)
+    metrics["warnings"] = task.doubts(scores) + figures["warnings"]
+    if task.answer_stays:
+        metrics["invariance"] = _invariance(exam, part or splits.train, config)
+    parts = {"flags": config.as_flagfile(), **(task.report(part, outputs) if part else {})}
+    parts["pictures"] = [*config.spec.pictures(model, part, task), *pictures]
+    write_text(folder / run_folder.REPORT, render_report(task, metrics, **parts))
+    return metrics
+
+
+def _invariance(exam: Exam, part: Part, config: TrainConfig) -> dict[str, Any]:
+    if exam.has(MeanOverTurns):  # The very images that were turned for the scores.
+        some = part.sample(config.turned_test_images).select(slice(FEW_IMAGES))
+    else:
+        some = part.sample(IMAGES_CHECKED)
+    check = check_invariance(exam.models[0], np.asarray(some.images), config.reflections)
+    by_angle = {f"{angle:g}": error for angle, error in check.errors_by_angle.items()}
+    return vars(check) | {"errors_by_angle": by_angle, "worst_angle": check.worst_angle}
+
+
+def _seconds_per_image(model: keras.Model, part: Part) -> float:
+    images = np.resize(
+        np.float32(part.images[:IMAGES_TIMED]), (IMAGES_TIMED, *part.images.shape[1:])
+    )
+    model.predict_on_batch(images)  # The first call traces the graph.
+    start = time.perf_counter()
+    model.predict_on_batch(images)
+    return (time.perf_counter() - start) / IMAGES_TIMED

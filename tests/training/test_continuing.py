@@ -1,0 +1,38 @@
+import csv
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from rikeras.base.arguments import InputError
+from rikeras.runs.older_keras import load_model
+from rikeras.training import TrainConfig, train
+from rikeras.training.continuing import Earlier
+from tests.support import small_arrays, write_class_folders
+
+
+def parts_of(run):
+    with open(run / "split.csv", encoding="utf-8-sig") as file:
+        return {row["sha256"]: row["split"] for row in csv.DictReader(file)}
+
+
+def test_a_network_keeps_its_weights_classes_and_split(in_tmp_path):
+    write_class_folders(Path("all"), small_arrays(train=60, classes=("a", "b", "c")))
+    shutil.copytree("all/train", "some", ignore=shutil.ignore_patterns("a"))
+    before = train(TrainConfig(data="some", model="small_cnn", batch_norm=True, epochs=1))
+    config = TrainConfig(data="all/train", start_from=str(before), epochs=1, seed=1)
+    after = train(config.replace(learning_rate=1e-12))
+
+    old, new = (load_model(run / "model.keras") for run in (before, after))
+    assert new.get_layer("scaling").scale == old.get_layer("scaling").scale
+    for then, now in zip(old.trainable_weights, new.trainable_weights, strict=True):
+        kept = now.numpy()[..., -then.shape[-1] :]  # The new class comes first.
+        np.testing.assert_allclose(kept, then, atol=1e-6)
+    assert new.output_shape == (None, 3)
+    assert parts_of(before).items() < parts_of(after).items()
+
+    with pytest.raises(InputError, match="holds --model=small_cnn, not mlp"):
+        Earlier(str(before)).inherited(config.replace(model="mlp"))
+    with pytest.raises(InputError, match="has another design"):
+        train(config.replace(image_size=12))
