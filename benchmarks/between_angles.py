@@ -11,6 +11,7 @@ from PIL import Image
 from timing import print_row
 
 import rikeras
+from rikeras.evaluation.remembering import remembering
 from rikeras.training import TrainConfig, train
 
 TRAIN, TEST, EPOCHS = 6000, 1000, 4
@@ -21,7 +22,7 @@ BUILDERS = {
     "steerable_no_turns": {"augment_turns": "none", "network": "steerable"},
     "smooth_no_turns": {"augment_turns": "none", "network": "smooth"},
 }
-OBLONG = "oblong_command_line"
+OBLONG, PICKED = "oblong_command_line", "no_flags"
 
 
 def read_garments(folder, name, count, sides):
@@ -53,17 +54,19 @@ def from_builder(images, labels, options):
     return keras.Sequential([keras.layers.Rescaling(1 / 255), model])
 
 
-def from_command_line(images, labels, seed):
+def from_command_line(images, labels, **flags):
     with tempfile.TemporaryDirectory() as folder:
         data, run = Path(folder, "garments.npz"), Path(folder, "run")
         np.savez(data, x_train=images, y_train=labels, x_test=images[:20], y_test=labels[:20])
         places = {"data": str(data), "output_dir": str(run), "export_dir": folder}
-        train(TrainConfig(epochs=EPOCHS, seed=seed, **places))
+        train(TrainConfig(**flags, **places))
         return keras.saving.load_model(run / "model.keras")
 
 
 if __name__ == "__main__":
-    arguments = parse_arguments(__doc__, [*BUILDERS, OBLONG], "Fashion-MNIST's four .gz files")
+    arguments = parse_arguments(
+        __doc__, [*BUILDERS, OBLONG, PICKED], "Fashion-MNIST's four .gz files"
+    )
     print_row("Model", "Upright", "At any angle", "At the worst", "Which is", "Points lost")
     for row in arguments.rows:
         keras.utils.set_random_seed(arguments.seed)
@@ -72,7 +75,9 @@ if __name__ == "__main__":
         training = read_garments(arguments.data, "train", TRAIN, sides)
         test = read_garments(arguments.data, "t10k", TEST, sides)
         if row == OBLONG:
-            model = from_command_line(*training, arguments.seed)
+            model = from_command_line(*training, epochs=EPOCHS, seed=arguments.seed)
+        elif row == PICKED:
+            model = remembering(from_command_line(*training, seed=arguments.seed))
         else:
             model = from_builder(*training, BUILDERS[row])
         scores = {angle: accuracy(model, *test, angle) for angle in angles}

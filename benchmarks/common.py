@@ -11,10 +11,10 @@ from rikeras.cli.flags import parse_config
 from rikeras.data.feeding.batches import training_batches
 from rikeras.data.feeding.scaling import with_scaling
 from rikeras.evaluation.angles import random_eighths
-from rikeras.models import recompute_batch_norm, start_from
+from rikeras.models import start_from
 from rikeras.tasks.classify import Classify
 from rikeras.tasks.scoring import score_at
-from rikeras.training.fitting import fit_model, one_pass
+from rikeras.training.fitting import fit_model
 from rikeras.training.optimizing import WARMUP_SHARE, build_optimizer
 from rikeras.training.pretraining import pretrain
 from rikeras.training.recipes import build_model, build_scaling, load_data
@@ -62,14 +62,6 @@ class Job:
 
     def fit(self, *callbacks):
         return fit_model(self.model, self.scaling, self.splits, self.config, callbacks)
-
-    def finish(self):
-        """After training step by step, does what `fit` ends with. Returns the model on pixels."""
-        self.fill_bank()
-        if self.config.recompute_batch_norm:
-            some = self.splits.train.sample(1000)
-            recompute_batch_norm(self.model, one_pass(some, self.scaling, self.config))
-        return with_scaling(self.config.spec.for_prediction(self.model), self.scaling)
 
 
 def train_for_equal_time(jobs, seconds, steps_a_turn):
