@@ -73,7 +73,7 @@ if __name__ == "__main__":
         # A frame that Pillow turns an oblong image within does not repeat every 90°.
         sides, angles = ((40, 60), np.arange(0, 180, 7.5)) if row == OBLONG else ((40, 40), ANGLES)
         training = read_garments(arguments.data, "train", TRAIN, sides)
-        test = read_garments(arguments.data, "t10k", TEST, sides)
+        test = read_garments(arguments.data, "t10k", TEST // 2 if row == PICKED else TEST, sides)
         if row == OBLONG:
             model = from_command_line(*training, epochs=EPOCHS, seed=arguments.seed)
         elif row == PICKED:
@@ -81,7 +81,7 @@ if __name__ == "__main__":
         else:
             model = from_builder(*training, BUILDERS[row])
         scores = {angle: accuracy(model, *test, angle) for angle in angles}
-        anyhow = accuracy(model, *test, np.random.default_rng(0).uniform(0, 360, TEST))
+        anyhow = accuracy(model, *test, np.random.default_rng(0).uniform(0, 360, len(test[0])))
         worst = min(scores, key=scores.get)
         shares = (f"{each:.1%}" for each in (scores[0], anyhow, scores[worst]))
         print_row(row, *shares, f"{worst:g}°", f"{100 * (scores[0] - scores[worst]):.1f}")

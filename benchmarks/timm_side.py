@@ -13,7 +13,7 @@ import timm
 import torch
 from torch.nn import functional
 
-SIDE, BATCH_SIZE, RATE, WARMUP = 112, 16, 1e-3, 0.1
+SIDE, BATCH_SIZE, RATE, WARMUP = 112, 16, 3e-3, 0.1
 MEAN, DEVIATION = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 
 

@@ -21,6 +21,7 @@ from rikeras.models.backbones.frozen import FrozenFeatures
 FILE = "features-1.sqlite"  # A change in how features are computed needs a new number.
 MOST_ROWS = 200_000  # About 2.5 GB. The oldest go first.
 AT_ONCE = 8  # Images. With their turns they fill the cores, and still fit the processor's cache.
+PIXELS_AT_ONCE = AT_ONCE * 224**2
 STORE = "REPLACE INTO features VALUES (?, ?)"
 FORGET = "DELETE FROM features WHERE rowid <= (SELECT max(rowid) FROM features) - ?"
 
@@ -58,8 +59,9 @@ class Remembered(keras.layers.Layer):
         asked = f"SELECT * FROM features WHERE key IN ({','.join('?' * len(keys))})"
         found = dict(_execute((asked, keys)))
         new = [*{key: row for row, key in enumerate(keys) if key not in found}.values()]
-        for start in range(0, len(new), AT_ONCE):
-            rows = new[start : start + AT_ONCE]
+        count = min(AT_ONCE, max(1, PIXELS_AT_ONCE // self.backbone.layer.input_shape[1] ** 2))
+        for start in range(0, len(new), count):
+            rows = new[start : start + count]
             computed = zip(rows, self._run(images[rows]).numpy(), strict=True)
             fresh = {keys[row]: features.tobytes() for row, features in computed}
             _execute(*((STORE, each) for each in fresh.items()), (FORGET, [MOST_ROWS]))

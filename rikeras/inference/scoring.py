@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from rikeras.base.progress import say
 from rikeras.data.options import DataOptions
 from rikeras.data.parts import Part
 from rikeras.data.reading.images import Reader
@@ -14,15 +15,18 @@ from rikeras.data.sources.kinds import is_path, is_table, list_files, read_sourc
 from rikeras.data.sources.listing import Listing
 from rikeras.data.sources.loading import Loader
 from rikeras.data.store import joined
+from rikeras.evaluation.angles import ANGLES
 from rikeras.evaluation.remembering import remembering
 from rikeras.inference.config import EvaluateConfig
 from rikeras.runs.devices import noticing_full_memory
-from rikeras.runs.folder import SPLIT
+from rikeras.runs.folder import REPORT, SPLIT
 from rikeras.runs.saved_run import SavedRun
 from rikeras.runs.split_record import parts_in_record
 from rikeras.tasks import TASKS
 from rikeras.tasks.dataset import load_dataset
 from rikeras.tasks.scoring import Exam, score
+
+ALL_SEEN = ", and the run was trained on every one"
 
 
 @noticing_full_memory()
@@ -32,11 +36,16 @@ def evaluate(config: EvaluateConfig) -> dict[str, Any]:
     loader = Loader(Reader.of(run.config), skip_unreadable=True, format=run.format)
     part, which = _choose_images(run, config, loader)
     exam = Exam.of(remembering(run.model), part, run.config.fill)
+    if which.endswith(ALL_SEEN):
+        say(f"Warning: the run has seen these images. Fair scores are in {run.folder / REPORT}.")
+    limit = config.turned_test_images or max(
+        run.config.turned_test_images or len(part), len(part) // len(ANGLES)
+    )
     return {
         "task": run.trained.task,
         "images": len(part),
         "part": which,
-        **score(run.task, exam, run.config.turned_test_images)[0],
+        **score(run.task, exam, limit)[0],
         "left_out": loader.left_out,
         "unreadable": loader.unreadable,
     }
@@ -71,13 +80,13 @@ def _choose_images(run: SavedRun, config: EvaluateConfig, loader: Loader) -> tup
         wanted = {"test"} if is_own and run.trained.labels else {"test", None}
         unseen = [e for e, part in zip(listing.entries, parts, strict=True) if part in wanted]
         if not unseen:
-            which += ", and the run was trained on every one"
+            which += ALL_SEEN
         elif len(unseen) < len(listing.entries):
             listing.entries, which = unseen, "those that the run was not trained on"
     elif config.part == "test" and "test" not in names and is_own:
         if run.metrics["images"]["test"]:
             return load_dataset(run.task, DataOptions.of(run.config)).test, "the run's test part"
-        which += ", and the run was trained on every one"
+        which += ALL_SEEN
 
     if listing:
         entries = [entry._replace(part="test") for entry in listing.entries if entry.part in names]

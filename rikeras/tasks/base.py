@@ -109,7 +109,7 @@ class Task(Options):
             for way in ("any_angle", "worst_angle", "upright")
         )
         counts = scores["scored"]
-        sample = f" on {counts['worst_angle']:,} images" * (
+        sample = f", estimated from {counts['worst_angle']:,} images" * (
             counts["worst_angle"] < counts["upright"]
         )
         return (

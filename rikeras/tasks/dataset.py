@@ -15,6 +15,7 @@ from rikeras.tasks.base import Task
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Dataset(Splits):
     task: Task
+    given_parts: tuple[str, ...] = ()  # Those that the source itself has.
     checksums: dict[str, str] = dataclasses.field(default_factory=dict)  # By path.
 
 
@@ -36,4 +37,11 @@ def load_dataset(
         form = format_of(splits.train.images, task.answer_stays)
         resizes = any(shape[:2] != form.shape[:2] for shape in loader.array_shapes)
         loader.format = dataclasses.replace(form, resizes=resizes)
-    return Dataset(splits.train, splits.validation, splits.test, loader=loader, task=task)
+    return Dataset(
+        splits.train,
+        splits.validation,
+        splits.test,
+        loader=loader,
+        task=task,
+        given_parts=(*parts,),
+    )

@@ -11,7 +11,7 @@ from rikeras.base.options import Options, merged, parse
 from rikeras.runs.options import RunOptions
 from rikeras.tasks import TASKS
 from rikeras.training.options import Augmenting, Optimizing, Output, Pretraining, Training
-from rikeras.training.specs import FROM_SCRATCH, ON_BACKBONE, SPECS, Spec
+from rikeras.training.specs import FINE_TUNED, FROM_SCRATCH, ON_BACKBONE, SPECS, Spec
 
 MAX_CANDIDATES = 64
 # What `--choose` may vary.
@@ -53,7 +53,10 @@ class TrainConfig(Options, fields=merged(*GROUPS, positional=POSITIONAL.split())
             raise InputError("--start_from cannot be used with --choose or --pretrain.")
         if self.model is None:
             if not self.start_from and len(unsuited := self.unsuited) > 1:
-                raise InputError(unsuited[FROM_SCRATCH])
+                try:
+                    self.replace(model=FINE_TUNED)
+                except InputError:
+                    raise InputError(unsuited[FROM_SCRATCH]) from None
             return
         spec = self.spec
         if self.validation_fraction and not spec.has_epochs:

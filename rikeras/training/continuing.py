@@ -1,5 +1,6 @@
 """A new run that begins where an earlier one ended."""
 
+import os
 from types import SimpleNamespace
 
 import keras
@@ -7,14 +8,20 @@ import numpy as np
 
 from rikeras.base.arguments import InputError
 from rikeras.data.parts import Part
+from rikeras.data.sources.kinds import is_table
 from rikeras.data.sources.names import listed
+from rikeras.evaluation.tracing import every_layer
+from rikeras.layers import NearestNeighbours
 from rikeras.runs import folder as run_folder
 from rikeras.runs.saved_run import SavedRun
 from rikeras.runs.split_record import file_checksums, recorded_parts
+from rikeras.tasks import TASKS
 from rikeras.tasks.dataset import Dataset
 from rikeras.training.config import TrainConfig
 
-AS_BEFORE = ("task", "image_size", "pages", "no_data", "scaling")
+AS_BEFORE = ("task", "data", "image_size", "pages", "no_data", "scaling", "augment_mirror")
+COLUMNS = ("path_column", "label_column", "group_column")
+SPLITTING = ("seed", "test_fraction", "validation_fraction")
 
 
 class Earlier:
@@ -30,11 +37,14 @@ class Earlier:
         then = run_folder.saved_config(self._run.folder, TrainConfig)
         if config.model not in (None, then.model):
             raise InputError(f"{self._run.folder} holds --model={then.model}, not {config.model}.")
-        fields, names = config.options(), [*then.spec.options(), *AS_BEFORE]
+        data = config.data if config.is_given("data") else then.data
+        names = [*then.spec.options(), *TASKS[then.task].options(), *AS_BEFORE]
+        names += COLUMNS if is_table(data) else ["classes_in_names"] * os.path.isdir(data)
+        names += () if self._parts else SPLITTING  # With no record, only these repeat the split.
         unset = [name for name in names if not config.is_given(name)]
-        changes = {
-            name: getattr(then, name) for name in unset if not fields[name].metadata.get("is_path")
-        }
+        changes = {name: getattr(then, name) for name in unset}
+        if not os.path.exists(changes.get("pretrained_weights") or ""):
+            changes.pop("pretrained_weights", None)
         if "image_size" in unset:
             changes["image_size"] = max(self._run.format.shape[:2])
         try:
@@ -68,6 +78,11 @@ class Earlier:
             found.append(f"The new model will forget {gone:,} images that {run} learnt. {advice}")
         if seen := sum(splits.checksums[path] in learnt for path in splits.test.files):
             found.append(f"{run} was trained on {seen:,} test images, which flatters the score.")
+        if splits.test and not self._parts and "test" not in splits.given_parts:
+            found.append(
+                f"Arrays leave no record of what {run} was trained on. Unless they and the split "
+                "are as they were then, it has seen some test images, which flatters the score."
+            )
         return found
 
     @property
@@ -78,24 +93,33 @@ class Earlier:
 
     def start(self, model: keras.Model, splits: Dataset) -> None:
         """Copies every weight. A class keeps its own by name, and a new class starts afresh."""
-        old, names = self._run.model.weights, [*self._run.task.names]
+        names = [*self._run.task.names]
         kept = [number for number, name in enumerate(splits.task.names) if name in names]
         columns = [names.index(splits.task.names[number]) for number in kept]
-        head = {id(weight) for weight in model.layers[-1].weights}
-        is_linear = isinstance(model.layers[-1], keras.layers.Dense)
         try:
-            for weight, value in zip(model.weights, old, strict=True):
-                if id(weight) not in head:
-                    weight.assign(value)
-                elif is_linear:
-                    merged = weight.numpy()
-                    merged[..., kept] = value.numpy()[..., columns]
-                    weight.assign(merged)
+            for layer, old in zip(_learning(model), _learning(self._run.model), strict=True):
+                values = old.get_weights()
+                if layer.name == "probabilities":
+                    values, earlier = layer.get_weights(), values
+                    for value, known in zip(values, earlier, strict=True):
+                        value[..., kept] = known[..., columns]
+                layer.set_weights(values)
         except ValueError as error:
             raise InputError(
                 f"The network in {self._run.folder} has another design than these flags and "
                 f"images give; its own flags are in its {run_folder.FLAGS}."
             ) from error
+
+
+def _learning(model: keras.Model) -> list[keras.Layer]:
+    """The innermost layers with weights, less NCA's bank, which training fills afresh."""
+    return [
+        layer
+        for layer in every_layer(model)
+        if isinstance(layer, keras.Layer)
+        and layer.weights
+        and not isinstance(layer, keras.Model | keras.layers.Wrapper | NearestNeighbours)
+    ]
 
 
 def earlier_run(config: TrainConfig) -> Earlier | None:

@@ -127,12 +127,12 @@ def _fit_head(probe: Probe, config: TrainConfig, folder: Path, splits: Dataset) 
     start = time.perf_counter()
     head = probe.fit(probe.every_row)
     figures = head.figures() | {"training_seconds": time.perf_counter() - start}
+    figures["head"] = str(head)
     say(str(head))
     exam = Exam.of(probe.model(head, remembering=True), splits.test, config.fill)
     if not splits.test:
         part, models, folds = probe.cross_validation(probe.every_row)
         exam = Exam(part, models or exam.models, folds, config.fill)
-    config = config.replace(**config.spec.flags_for(head.candidate))  # type: ignore[attr-defined]
     return Trained(probe.model(head), exam, splits, config, figures, [])
 
 
@@ -228,8 +228,8 @@ def _export(
         say(f"SavedModel: {version}")
     except Exception as error:  # TensorFlow's errors for an awkward path share no base class.
         failure = error
-    if not config.spec.has_epochs:  # It gains the choices, now that nothing is left to resume.
-        write_text(folder / run_folder.FLAGS, config.as_flagfile())
+    if "head" in metrics:  # As flags, the choices would spare a repeat its nested validation.
+        write_text(folder / run_folder.FLAGS, f"{config.as_flagfile()}# {metrics['head']}\n")
     write_text(folder / run_folder.METRICS, json.dumps(metrics, indent=2) + "\n")
     if failure:
         cause = str(failure).strip().partition("\n")[0].rstrip(".")

@@ -18,12 +18,13 @@ from rikeras.training.distribution import Cluster
 from rikeras.training.fitting import fit_model
 from rikeras.training.probing import Probe
 from rikeras.training.recipes import build_model, build_scaling, load_data
-from rikeras.training.specs import FROM_SCRATCH, ON_BACKBONE
+from rikeras.training.specs import FINE_TUNED, FROM_SCRATCH, ON_BACKBONE
 from rikeras.training.validating import image_weights
 
 MOST_FROZEN_IMAGES = 50_000
 # Labels a class from which a network from scratch has a chance. It needs fewer of small images.
 ENOUGH, ENOUGH_IF_SMALL, SMALL_SIDE = 100, 25, 48
+CLEARLY_FEWER = 0.7  # The trial is noisy, so the network from scratch must cut the errors to this.
 TRIAL_IMAGES, TRIAL_SIDE, TRIAL_VALIDATION = 24_000, 64, 200
 
 
@@ -42,7 +43,8 @@ def pick(config: TrainConfig, cluster: Cluster) -> Picked:
     if cluster.workers > 1:
         unsuited.setdefault(ON_BACKBONE, "several machines share the run")
     if why := unsuited.get(FROM_SCRATCH):
-        return Picked(*load_data(config.replace(model=ON_BACKBONE)), why)
+        model = FINE_TUNED if ON_BACKBONE in config.unsuited else ON_BACKBONE
+        return Picked(*load_data(config.replace(model=model)), why)
     scratch = config.replace(model=FROM_SCRATCH)
     if resumed := _resumed(scratch, cluster):
         return resumed._replace(why="an unfinished run began with it")
@@ -54,6 +56,7 @@ def pick(config: TrainConfig, cluster: Cluster) -> Picked:
         say(str(error))
         return Picked(*load_data(scratch), "there are no pretrained weights")
     if len(splits.train) > MOST_FROZEN_IMAGES:
+        del splits  # Or both copies would be held at once.
         return Picked(*load_data(scratch), "a pretrained one would take hours on so many images")
     each = int(np.median(np.bincount(splits.task.strata(splits.train.labels))))
     if each < (ENOUGH_IF_SMALL if splits.usual_side <= SMALL_SIDE else ENOUGH):
@@ -85,18 +88,21 @@ def _by_trial(splits: Dataset, frozen: TrainConfig, scratch: TrainConfig) -> Pic
     say("There are enough labels to train from scratch, so both kinds of model get a short trial.")
     task, probe = splits.task, Probe(splits, frozen)
     try:
-        own = _scratch_trial(scratch, len(splits.train))
-    except InputError:
-        return Picked(splits, frozen, "no images can be held out to try a network from scratch")
+        own, count = _scratch_trial(scratch, len(splits.train))
+    except InputError as error:
+        return Picked(splits, frozen, f"a network from scratch could not be tried: {error}")
     if not (exam := Exam(*probe.cross_validation(probe.choosing_rows), frozen.fill)).part:
         return Picked(*load_data(scratch), "the groups leave nothing to cross-validate")
     borrowed = task.measure(exam.part.labels, exam.at_any_angle(), image_weights(task, exam.part))
-    worse, better = sorted([own, borrowed], reverse=not task.higher_is_better)
-    why = f"it scored {task.shown(better)} in the trial, against {task.shown(worse)}"
-    return Picked(splits, frozen, why) if better == borrowed else Picked(*load_data(scratch), why)
+    ours, theirs = task.stated(own, count), task.stated(borrowed, len(exam.part))
+    errors = [1 - each if task.higher_is_better else each for each in (own, borrowed)]
+    if errors[0] < CLEARLY_FEWER * errors[1]:
+        return Picked(*load_data(scratch), f"it scored {ours} in the trial, against {theirs}")
+    return Picked(splits, frozen, f"its {theirs} in the trial was not clearly beaten by {ours}")
 
 
-def _scratch_trial(config: TrainConfig, count: int) -> float:
+def _scratch_trial(config: TrainConfig, count: int) -> tuple[float, int]:
+    """The score, and the number of images that it is from."""
     share = float(np.clip(TRIAL_VALIDATION / count, 0.1, 0.25))
     splits, config = load_data(config.replace(validation_fraction=share, keep_best=False))
     if not (part := splits.validation.sample(5 * TRIAL_VALIDATION)):
@@ -107,4 +113,4 @@ def _scratch_trial(config: TrainConfig, count: int) -> float:
     model, scaling = build_model(config, splits), build_scaling(config, splits)
     fit_model(model, scaling, splits, config)
     outputs = outputs_at_any_angle(with_scaling(model, scaling), part.images, config.fill)
-    return splits.task.measure(part.labels, outputs, image_weights(splits.task, part))
+    return splits.task.measure(part.labels, outputs, image_weights(splits.task, part)), len(part)

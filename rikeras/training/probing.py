@@ -1,6 +1,7 @@
 """Fits a head on frozen backbones, and chooses the backbones, their size and its strength."""
 
 import functools
+import hashlib
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from rikeras.base.progress import with_progress
 from rikeras.base.sampling import balanced_rows
 from rikeras.data.feeding.scaling import resizing_to, steady_scaling, with_scaling
 from rikeras.data.parts import Part
+from rikeras.data.store import chunks
 from rikeras.evaluation.remembering import AT_ONCE, Remembered
 from rikeras.geometry.turning import turn_images
 from rikeras.models.backbones.frozen import build_backbone, feature_blocks
@@ -23,7 +25,9 @@ from rikeras.training.specs.frozen import TWO_VIEWS_UP_TO, Candidate, Sized
 from rikeras.training.validating import image_weights
 
 CHOOSING_IMAGES, CHOOSING_A_CLASS, MOST_CHOOSING_IMAGES = 600, 5, 1500
-CLEAR_LEAD = 2  # Standard errors by which a candidate must beat the best so far.
+# Standard errors by which a candidate must beat the best so far. With few images a lead is often
+# luck, and a slower backbone would take most of the minute that the run should last.
+CLEAR_LEAD, CLEAR_LEAD_IF_FEW, FEW_IMAGES = 1, 2, 300
 TURNED_SHARE = 2 / 3  # Of an image's weight. The rest is its upright view's.
 
 
@@ -64,8 +68,7 @@ class Probe:
         self._scaling = steady_scaling(part.images, config.scaling, config.no_data)
         self._candidates = config.spec.candidates(splits)  # type: ignore[attr-defined]
         self._strata = self._task.strata(part.labels)
-        self._digests = np.array(digests(part), "V16")
-        self._groups = _with_copies(part.groups, self._digests)
+        self._groups = _with_copies(part)
         self._backbone = functools.cache(self._build_backbone)
         self._known: dict[tuple[Sized, bool], dict[int, np.ndarray]] = {}
         self.every_row = np.arange(len(part))
@@ -74,7 +77,7 @@ class Probe:
         )
         self.choosing_rows = balanced_rows(self._strata, count, np.random.default_rng(config.seed))
         # Drawn from each image's own pixels, so that a later run finds its views in the cache.
-        self._draws = self._digests.view("<u4").reshape(-1, 4).T / 2.0**32
+        self._draws = np.array(digests(part), "V16").view("<u4").reshape(-1, 4).T / 2.0**32
         self._turned_shares = (self._draws[2] < TURNED_SHARE).astype(float)
         has_two = self.every_row if len(part) <= TWO_VIEWS_UP_TO else self.choosing_rows
         self._turned_shares[has_two] = TURNED_SHARE
@@ -183,21 +186,27 @@ class Probe:
         turns, mirrors = self._draws[:2, rows]
         images, is_mirrored = self._upright(rows), (mirrors < 0.5) & self._config.augment_mirror
         images = np.where(is_mirrored[:, None, None, None], images[:, :, ::-1], images)
-        return turn_images(images, 360 * turns, self._config.fill)
+        is_square = images.shape[1] == images.shape[2]  # If not, more would cut off too much.
+        return turn_images(images, 360 * turns if is_square else 90 * turns - 45, self._config.fill)
 
 
 def _is_clearly_lower(losses: np.ndarray, others: np.ndarray) -> bool:
-    gains = others - losses
-    return len(gains) > 1 and gains.mean() > CLEAR_LEAD * gains.std(ddof=1) / math.sqrt(len(gains))
+    gains, lead = others - losses, CLEAR_LEAD_IF_FEW if len(losses) < FEW_IMAGES else CLEAR_LEAD
+    return len(gains) > 1 and gains.mean() > lead * gains.std(ddof=1) / math.sqrt(len(gains))
 
 
-def _with_copies(groups: np.ndarray | None, images: np.ndarray) -> np.ndarray:
-    """Groups that also keep the copies of an image together, or they would score each other."""
+def _with_copies(part: Part) -> np.ndarray:
+    """Groups that also keep an image with its copies, turned or mirrored; they would score it."""
     from scipy.sparse import coo_array, csgraph
 
-    images = np.unique(images, return_inverse=True)[1]
-    if groups is None:
+    def least_digest(image: np.ndarray) -> bytes:
+        views = (np.rot90(x, turns) for x in (image, image[::-1]) for turns in range(4))
+        return min(hashlib.sha256(view.tobytes()).digest() for view in views)
+
+    found = [least_digest(image) for chunk in chunks(part.images) for image in chunk]
+    images = np.unique(found, return_inverse=True)[1]
+    if part.groups is None:
         return images
-    groups, count = np.unique(groups, return_inverse=True)[1], len(images)
+    groups, count = np.unique(part.groups, return_inverse=True)[1], len(images)
     links = coo_array((np.ones(count), (images, count + groups)), (2 * count, 2 * count))
     return csgraph.connected_components(links, directed=False)[1][images]

@@ -35,6 +35,7 @@ PRETRAINING = {"cdbn": (30_000, 16, 2e-2, "gaussian"), "dbn": (300_000, 100, 4e-
 def load_data(config: TrainConfig) -> tuple[Dataset, TrainConfig]:
     """The config's data, and the config with every default filled in for that data."""
     config, data = config.replace(model=config.model or FROM_SCRATCH), DataOptions.of(config)
+    config.spec.prepare()
     earlier, for_backbone = earlier_run(config), not config.spec.has_epochs
     splits = load_dataset(
         TASKS[config.task].of(config), data, earlier.parts if earlier else None, for_backbone

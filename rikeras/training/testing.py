@@ -10,6 +10,7 @@ import numpy as np
 from rikeras.base.files import write_text
 from rikeras.base.progress import say
 from rikeras.data.parts import Part
+from rikeras.data.sources.names import listed
 from rikeras.evaluation.invariance import check_invariance
 from rikeras.evaluation.pictures import Picture
 from rikeras.evaluation.report import render_report
@@ -18,6 +19,7 @@ from rikeras.runs import folder as run_folder
 from rikeras.tasks.dataset import Dataset
 from rikeras.tasks.scoring import FEW_IMAGES, Exam, score
 from rikeras.training.config import TrainConfig
+from rikeras.training.validating import unjudged
 
 IMAGES_CHECKED, IMAGES_TIMED = 32, 8
 
@@ -45,6 +47,10 @@ def test_model(
     metrics["model_bytes"] = (folder / run_folder.MODEL).stat().st_size
     metrics["seconds_per_image"] = _seconds_per_image(model, splits.train)
     metrics["warnings"] = task.doubts(scores) + figures["warnings"]
+    if part and not splits.test and (names := unjudged(task, splits.train, part)):
+        metrics["warnings"].append(
+            f"The score leaves out {listed(names)}, as each has only one image or one group."
+        )
     if task.answer_stays:
         metrics["invariance"] = _invariance(exam, part or splits.train, config)
     parts = {"flags": config.as_flagfile(), **(task.report(part, outputs) if part else {})}

@@ -19,17 +19,16 @@ from rikeras.training.config import TrainConfig
 MIN_WORTH = 20  # No image may be worth more than one in so many of the score.
 
 
-def unjudged(splits: Dataset) -> list[str]:
-    """The classes, or other strata, that validation knows nothing of."""
-    task, train = splits.task, splits.train
+def unjudged(task: Task, train: Part, held: Part) -> list[str]:
+    """The classes, or other strata, that the held-out images know nothing of."""
     strata, rows = np.unique(task.strata(train.labels), return_index=True)
-    lacking = ~np.isin(strata, task.strata(splits.validation.labels))
+    lacking = ~np.isin(strata, task.strata(held.labels))
     return [task.text(train.labels[row]) for row in rows[lacking]]
 
 
 def can_judge(splits: Dataset, class_weights: bool) -> bool:
     part = splits.validation
-    if not part or unjudged(splits):
+    if not part or unjudged(splits.task, splits.train, splits.validation):
         return False
     heaviest = image_weights(splits.task, part).max() if class_weights else 1
     return bool(heaviest * MIN_WORTH <= len(part) + 1e-3)
@@ -39,7 +38,7 @@ def describe_choice(splits: Dataset, config: TrainConfig) -> list[str]:
     """Says so if validation cannot do its job."""
     if not splits.validation or can_judge(splits, config.class_weights):
         return []
-    lacking = unjudged(splits)
+    lacking = unjudged(splits.task, splits.train, splits.validation)
     cause = f"has no image of {listed(lacking)}" if lacking else "has too few images of some class"
     result = (
         "its choice may be poor" if config.choose or config.keep_best else "the last epoch is kept"

@@ -36,3 +36,17 @@ def test_a_network_keeps_its_weights_classes_and_split(in_tmp_path):
         Earlier(str(before)).inherited(config.replace(model="mlp"))
     with pytest.raises(InputError, match="has another design"):
         train(config.replace(image_size=12))
+
+
+@pytest.mark.parametrize(
+    "flags", [{"model": "mlp", "ten_crops": 6}, {"model": "nca", "nca_cross_entropy": 0.5}]
+)
+@pytest.mark.sweep
+def test_other_designs_continue_on_their_own_data_and_split(in_tmp_path, flags):
+    np.savez("data.npz", **{k: v for k, v in small_arrays().items() if "train" in k})
+    before = train(TrainConfig(data="data.npz", epochs=1, seed=3, **flags))
+    after = train(TrainConfig(start_from=str(before), epochs=1, learning_rate=1e-12))
+    assert "--seed=3" in (after / "flags.txt").read_text().split()
+    old, new = (load_model(run / "model.keras").trainable_weights for run in (before, after))
+    for then, now in zip(old, new, strict=True):
+        np.testing.assert_allclose(now, then, atol=1e-6)

@@ -63,7 +63,7 @@ def computed(monkeypatch):
 
 
 def probe_of(images, labels, **options):
-    np.savez("data.npz", x_train=images, y_train=labels, x_test=images[:2], y_test=labels[:2])
+    np.savez("data.npz", x_train=images, y_train=labels)
     return Probe(*load_data(TrainConfig(data="data.npz", model="frozen", **QUICK | options)))
 
 
@@ -149,8 +149,9 @@ def test_one_image_a_class_continues_a_run_with_no_score(first, digits, in_tmp_p
 
 
 def test_no_held_out_image_or_copy_of_one_has_a_say(weights, in_tmp_path, monkeypatch):
-    """The labels are noise, and each image is there twice, so only a leak could beat chance."""
+    """The labels are noise, and each image has a turned copy, so only a leak could beat chance."""
     images = np.random.default_rng(0).integers(256, size=(30, 8, 8), dtype="uint8").repeat(2, 0)
+    images[::2] = np.rot90(images[1::2], axes=(1, 2))
     probe, sizes, real = probe_of(images, np.arange(60) // 2 % 3), [], heads.try_penalties
 
     def watched(task, products, *others):
@@ -168,6 +169,7 @@ def test_no_held_out_image_or_copy_of_one_has_a_say(weights, in_tmp_path, monkey
         ("", "frozen", "few labels (16 a class)"),
         ("--reflections --augment_mirror --seed=3", "frozen", "few labels"),
         ("--backbone=resnet18", "frozen", "--backbone is for"),
+        ("--backbone=resnet18 --epochs=3", "pretrained", "--backbone is for"),
         ("--epochs=3", "invariant", "--epochs is not for frozen"),
         ("--width=small", "invariant", "--width is not for frozen"),
         ("--validation_fraction=0.2", "invariant", "--validation_fraction is not for frozen"),
@@ -204,7 +206,7 @@ def test_with_enough_labels_the_better_in_a_trial_wins(
         x_test=some.images[:2],
         y_test=some.labels[:2],
     )
-    monkeypatch.setattr(picking, "_scratch_trial", lambda *_: scratch)
+    monkeypatch.setattr(picking, "_scratch_trial", lambda *_: (scratch, 100))
     monkeypatch.setattr(
         "rikeras.training.specs.frozen.Frozen.candidates", lambda *_: [(("resnet18", 32),)]
     )

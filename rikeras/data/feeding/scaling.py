@@ -51,7 +51,9 @@ def steady_scaling(images: Images, method: str, no_data: float | None) -> keras.
     """As `learn_scaling`, but in coarse steps, so that a few more images seldom change it."""
     learnt = learn_scaling(images, method, no_data=no_data)
     scale, offset = np.array(learnt.scale), np.array(learnt.offset)
-    if images.dtype == np.uint8:  # Pretrained networks know photos as they are.
+    if (
+        images.dtype == np.uint8 and method != "range"
+    ):  # Pretrained networks know photos as they are.
         return keras.layers.Rescaling(1 / 255, name="scaling")
     steady = 2 ** (np.round(2 * np.log2(scale)) / 2)
     offset = np.round(8 * offset * steady / scale) / 8 + 0.0  # The sum makes -0 into 0.

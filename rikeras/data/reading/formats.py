@@ -15,7 +15,7 @@ from rikeras.data.reading.no_data import is_unusable
 from rikeras.data.store import Images, StoredImages
 from rikeras.geometry.resizing import resize
 
-MAX_DEFAULT_SIZE, ROOMY_SIZE = 128, 224
+MAX_DEFAULT_SIZE, ROOMY_SIZE, MOST_ROOMY_IMAGES = 128, 224, 10_000
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601, as Pillow has it.
 WHITES = (1, 255, 65535)
 FRACTION_PEAK, COUNT_PEAK = 1.5, 100
@@ -173,7 +173,7 @@ def choose_format(headers: Sequence[Header], size: int | None, roomy: bool = Fal
 
     usual = statistics.median_high(max(header[:2]) for header in headers)
     differ = len({header[:2] for header in headers}) > 1
-    if size is None and roomy:
+    if size is None and roomy and len(headers) <= MOST_ROOMY_IMAGES:
         size = ROOMY_SIZE if differ else min(usual, ROOMY_SIZE)
     size = min(usual, MAX_DEFAULT_SIZE) if size is None else size or usual
     resizes = size != usual or differ

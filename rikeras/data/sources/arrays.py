@@ -29,6 +29,8 @@ def read_sample(loader: Loader) -> dict[str, Part]:
 def read_npz(path: Path, loader: Loader) -> dict[str, Part]:
     with _open_npz(path) as file:
         names = {part: (f"x_{part}", f"y_{part}") for part in ("train", "test")}
+        if not any("test" in key.lower() for key in file):
+            del names["test"]
         parts = {
             part: checked_part(_array(file, x, path), _array(file, y, path), x, y)
             for part, (x, y) in names.items()

@@ -1,6 +1,7 @@
 """Fetches pretrained weights from their makers' Hugging Face repositories, at pinned revisions."""
 
 import os
+import warnings
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,24 +17,24 @@ Place = str | os.PathLike[str] | None
 
 
 class Source(NamedTuple):
-    """A file is known by its number of `arrays`, and by one `array` with its `shape`."""
+    """A file is known by one `array` with its `shape`, and by lacking a `deeper` network's."""
 
     repository: str
     revision: str
     megabytes: int
-    arrays: int
     array: str
     shape: list[int]
+    deeper: str
 
 
 SOURCES = {
     "dinov2": Source(
         *("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056", 88),
-        *(223, "embeddings.position_embeddings", [1, 1370, 384]),
+        *("encoder.layer.11.mlp.fc2.weight", [384, 1536], "encoder.layer.12.mlp.fc2.weight"),
     ),
     "resnet18": Source(
         *("timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf", 47),
-        *(122, "fc.weight", [1000, 512]),
+        *("layer4.1.conv2.weight", [512, 512, 3, 3], "layer1.2.conv1.weight"),
     ),
 }
 
@@ -44,9 +45,9 @@ class NoWeights(InputError):
     def __init__(self, source: Source, cause: str) -> None:
         super().__init__(
             f"The pretrained weights could not be downloaded ({cause}). On another computer, fetch "
-            f"https://huggingface.co/{source.repository}/resolve/main/{FILE} ({source.megabytes} "
-            "MB). Copy it to any folder here, and give its path as --pretrained_weights, or as "
-            "weights= in Python."
+            f"https://huggingface.co/{source.repository}/resolve/{source.revision}/{FILE} "
+            f"({source.megabytes} MB). Copy it to any folder here, and give its path as "
+            "--pretrained_weights, or as weights= in Python."
         )
 
 
@@ -73,7 +74,7 @@ def _holds(file: Path, source: Source) -> bool:
     try:
         with safetensors.safe_open(file, "numpy") as arrays:
             shape = arrays.get_slice(source.array).get_shape()
-            return (len(arrays.keys()), shape) == (source.arrays, source.shape)
+            return shape == source.shape and source.deeper not in {*arrays.keys()}
     except (OSError, safetensors.SafetensorError):
         return False
 
@@ -98,4 +99,6 @@ def _downloaded(names: list[str]) -> dict[str, Path]:
             found[name] = Path(path)
     if failure and not found:
         raise failure
+    if failure:
+        warnings.warn(f"Only {', '.join(found)} can be used. {failure}", stacklevel=1)
     return found

@@ -8,4 +8,5 @@ SPECS: dict[str, type[Spec]] = members(
     *("frozen", "invariant", "pretrained", "gao_ji", "dieleman", "rif", "cheng", "nca", "baseline"),
     *("mlp", "small_cnn", "small_cnn_pooled", "cifar", "resnet34"),
 )
-ON_BACKBONE, FROM_SCRATCH = "frozen", "invariant"  # A run with no --model picks between them.
+# A run with no --model picks from these; the last only if its flags suit neither of the others.
+ON_BACKBONE, FROM_SCRATCH, FINE_TUNED = "frozen", "invariant", "pretrained"

@@ -39,6 +39,9 @@ class Spec(Options):
     def check(self, config: Any) -> None:
         """Refuses flags that do not go together."""
 
+    def prepare(self) -> None:
+        """Fetches what it needs, before the data is read."""
+
     def check_data(self, train: Part) -> None:
         """Refuses data that it cannot learn from."""
 

@@ -16,6 +16,7 @@ Candidate = tuple[Sized, ...]
 SMALL_SIDE = 96
 TWO_VIEWS_UP_TO = 1000  # With more images, most are seen either upright or turned.
 LARGE_FROM = 200  # Images of this side have more detail to give, and this many can show its worth.
+LARGEST_DINOV2 = 448  # Its attention's memory grows with the fourth power of the side.
 MOST_SECONDS = 900  # For the training images' features, at two cores' usual speed.
 
 
@@ -25,7 +26,7 @@ class Frozen(Borrowing):
     has_epochs = False
     defaults = {"rotations": 4}  # noqa: RUF012
 
-    def check_data(self, train: Part) -> None:
+    def prepare(self) -> None:
         if (self.rotations or 4) % 4:
             raise InputError(f"--rotations must be a multiple of 4, not {self.rotations}.")
         self.backbones()
@@ -49,7 +50,8 @@ class Frozen(Borrowing):
             asked = [None] + [ROOMY_SIZE] * (min(splits.usual_side, count) >= LARGE_FROM)
         found: list[Candidate] = []
         for side in asked:
-            each = [(name, BACKBONES[name].usable(side)) for name in names]
+            most = {"dinov2": self.pretrained_side or LARGEST_DINOV2}
+            each = [(x, BACKBONES[x].usable(side and min(side, most.get(x, side)))) for x in names]
             found += [*itertools.combinations(each, 1), tuple(each)]
             if side is None and "resnet18" in names:
                 found.insert(1, (("resnet18", SMALL_SIDE),))
@@ -63,13 +65,6 @@ class Frozen(Borrowing):
         return [each for each in found if seconds(each) <= MOST_SECONDS] or [
             min(found, key=seconds)
         ]
-
-    def flags_for(self, candidate: Candidate) -> dict[str, Any]:
-        """Those that repeat a choice. Two backbones at their own sides need no side."""
-        names, sides = zip(*candidate, strict=True)
-        are_usual = len(names) > 1 and all(BACKBONES[name].side == x for name, x in candidate)
-        side = None if are_usual else sides[0]
-        return {"backbone": BOTH if len(names) > 1 else names[0], "pretrained_side": side}
 
     def pictures(self, model: Any, test: Part, task: Any) -> list[Any]:
         return []
