@@ -25,9 +25,9 @@ from rikeras.training.specs.frozen import TWO_VIEWS_UP_TO, Candidate, Sized
 from rikeras.training.validating import image_weights
 
 CHOOSING_IMAGES, CHOOSING_A_CLASS, MOST_CHOOSING_IMAGES = 600, 5, 1500
-# Standard errors by which a candidate must beat the best so far. With few images a lead is often
-# luck, and a slower backbone would take most of the minute that the run should last.
-CLEAR_LEAD, CLEAR_LEAD_IF_FEW, FEW_IMAGES = 1, 2, 300
+# With few images a lead is often luck, and a slower backbone would take most of the run's minute.
+# A candidate must then beat the best so far by this many standard errors.
+CLEAR_LEAD, FEW_IMAGES = 2, 300
 TURNED_SHARE = 2 / 3  # Of an image's weight. The rest is its upright view's.
 
 
@@ -191,7 +191,7 @@ class Probe:
 
 
 def _is_clearly_lower(losses: np.ndarray, others: np.ndarray) -> bool:
-    gains, lead = others - losses, CLEAR_LEAD_IF_FEW if len(losses) < FEW_IMAGES else CLEAR_LEAD
+    gains, lead = others - losses, CLEAR_LEAD * (len(losses) < FEW_IMAGES)
     return len(gains) > 1 and gains.mean() > lead * gains.std(ddof=1) / math.sqrt(len(gains))
 
 

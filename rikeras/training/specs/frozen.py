@@ -41,7 +41,7 @@ class Frozen(Borrowing):
         return [*find_weights(names, self.pretrained_weights)]
 
     def candidates(self, splits: Any) -> list[Candidate]:
-        """Those to cross-validate. The first stands, unless another is clearly better."""
+        """Those to cross-validate. The first is the one to use when they cannot be told apart."""
         count, *sides, bands = splits.train.images.shape
         names = self.backbones()
         if self.pretrained_side is not None or max(sides) > ROOMY_SIZE:
