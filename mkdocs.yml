@@ -48,6 +48,7 @@ nav:
   - Home: index.md
   - Using rikeras:
       - Your images: data.md
+      - Few labels: few-labels.md
       - Command line: command-line.md
       - Serving: serving.md
       - Hardware: hardware.md
@@ -55,7 +56,7 @@ nav:
   - Models:
       - Which model should I use?: which-model.md
       - The invariant model: invariant.md
-      - Pretrained models: pretrained.md
+      - Fine-tuning: pretrained.md
       - The thesis: thesis.md
       - Embeddings: nca.md
       - Pretraining: pretraining.md
