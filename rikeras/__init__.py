@@ -3,6 +3,7 @@
 from rikeras import data, layers, losses, models, optimizers, schedules  # noqa: F401
 from rikeras.base import __version__, moved, replicas  # noqa: F401
 from rikeras.evaluation.embeddings import embed, most_similar
+from rikeras.evaluation.equivariance import check_equivariance
 from rikeras.evaluation.invariance import check_invariance
 from rikeras.evaluation.likelihood import log_likelihood
 from rikeras.evaluation.tracing import feature_maps
@@ -10,6 +11,7 @@ from rikeras.layers import *  # noqa: F403
 from rikeras.models import *  # noqa: F403
 
 __all__ = [
+    "check_equivariance",
     "check_invariance",
     "embed",
     "feature_maps",

@@ -1,5 +1,7 @@
 """The objectives, as pure functions of tensors."""
 
+from typing import Any
+
 import keras
 from keras import ops
 
@@ -148,3 +150,31 @@ class SmoothedCrossentropy(keras.losses.CategoricalCrossentropy):
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         labels = ops.one_hot(ops.cast(ops.ravel(y_true), "int32"), y_pred.shape[-1])
         return super().call(labels, y_pred)
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+class MaskLoss(keras.losses.Loss):
+    """Cross-entropy over the pixels whose label is not -1, plus, if `dice`, one less the mean Dice.
+
+    Dice is over the whole batch, and over the classes that are in it, so each counts equally.
+    """
+
+    def __init__(self, dice: bool = True, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.dice = dice
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        found = ops.reshape(y_pred, (-1, y_pred.shape[-1]))
+        labels = ops.reshape(ops.cast(y_true, "int32"), (-1, 1))
+        wanted = ops.cast(labels == ops.arange(found.shape[1], dtype="int32"), found.dtype)
+        sizes = ops.sum(wanted, axis=0)
+        loss = -ops.sum(wanted * ops.log(found + 1e-7)) / ops.maximum(ops.sum(sizes), 1.0)
+        if self.dice:
+            claimed = ops.sum(found * ops.cast(labels >= 0, found.dtype), axis=0)
+            misses = 1 - 2 * ops.sum(wanted * found, axis=0) / (sizes + claimed + 1e-7)
+            is_there = ops.sign(sizes)
+            loss += ops.sum(is_there * misses) / ops.maximum(ops.sum(is_there), 1.0)
+        return ops.broadcast_to(loss, ops.shape(y_pred)[:1])
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"dice": self.dice}

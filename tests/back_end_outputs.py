@@ -72,4 +72,15 @@ def outputs():
     model.fit(images, labels, epochs=3, verbose=0, shuffle=False)
     found["trained"] = model.predict_on_batch(images)
     found["turned"] = model.predict_on_batch(np.rot90(images, 1, (1, 2)).copy())
+
+    unet = with_fixed_weights(rikeras.build_unet_model((7, 9, 1), 2, width="tiny", stages=1))
+    unet.compile(
+        keras.optimizers.SGD(0.1),
+        unet.loss,
+        metrics=[keras.metrics.MeanIoU(2, ignore_class=-1, sparse_y_pred=False)],
+    )
+    unet.fit(images, np.sign(images[..., 0].round()).astype(int), verbose=0, shuffle=False)
+    found["masks"] = unet.predict_on_batch(images)
+    found["turned back"] = rikeras.make_equivariant(unet)(images)
+    assert rikeras.check_equivariance(unet, images[:2]).max_error < 1e-5
     return {name: ops.convert_to_numpy(value) for name, value in found.items()}

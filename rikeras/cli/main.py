@@ -73,7 +73,7 @@ COMMANDS = {
         _predict,
         PredictConfig,
         "--run=RUN PATH...",
-        "Classifies image files and folders, and prints a CSV of path, label and probability.",
+        "Prints a CSV with an answer for each image in these files and folders; it can save masks.",
         "--run=runs/invariant-1 new_slides",
     ),
     "export": Command(

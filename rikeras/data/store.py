@@ -72,6 +72,16 @@ class _File:
         return images
 
 
+def stored_pairs(
+    pairs: Iterable[tuple[np.ndarray, np.ndarray]], *kinds: tuple[tuple[int, ...], Any]
+) -> list[StoredImages]:
+    """The firsts and the seconds, each of its (shape, dtype), from one pass."""
+    files, count = [_File(shape, np.dtype(dtype)) for shape, dtype in kinds], 0
+    for pair in pairs:
+        count += min(file.write([each]) for file, each in zip(files, pair, strict=True))
+    return [StoredImages(file, np.arange(count)) for file in files]
+
+
 Images: TypeAlias = np.ndarray | StoredImages
 
 

@@ -76,35 +76,51 @@ def check_invariance(
             trained weights show faults that noise and fresh weights can hide.
         reflections: Whether mirror images should give the same outputs too.
     """
+    images = checked_images(images)
+    upright = _outputs(model, images)
+    if not np.isfinite(upright).all():
+        raise InputError("The model's outputs are not finite on these images.")
+
+    changes, tolerance = exact_changes(model, images, reflections), tolerance_of(model)
+    exact = np.stack([_outputs(model, change(images).copy()) for change in changes])
+
+    errors, scale = _unsaturated_errors(exact, upright)
+    broken_at = None
+    # A model may lose the symmetry and win it back, as by averaging over turned copies.
+    if errors.max() >= scale * tolerance / 10:
+        worst = images[np.argsort(errors)[-IMAGES_TRACED:]]
+        broken_at = first_broken(model, worst, changes, tolerance)
+    largest = float(np.abs(exact - upright).max())
+    is_doubtful = not takes_quarter_turn(model, images) or errors.max() >= scale * tolerance / 10
+    same_as = repeated_angles(angles_for(model), not is_doubtful and largest < EXACT)
+    found = _errors_by_angle(model, images, upright, sorted(set(same_as.values())))
+    return InvarianceResult(largest, {a: found[same] for a, same in same_as.items()}, broken_at)
+
+
+def checked_images(images: Any) -> np.ndarray:
     images = np.asarray(ops.convert_to_numpy(images), np.float32)
     if images.ndim != 4 or not images.size or not np.isfinite(images).all():
         raise InputError(
             "images must be finite numbers of shape (count, height, width, channels), not of "
             f"shape {images.shape}."
         )
-    upright = _outputs(model, images)
-    if not np.isfinite(upright).all():
-        raise InputError("The model's outputs are not finite on these images.")
+    return images
 
-    # A model fixed to an oblong shape can take only the half turn whole.
+
+def exact_changes(model: keras.Model, images: np.ndarray, reflections: bool) -> list[Change]:
+    """A model fixed to an oblong shape can take only the half turn whole."""
     turns = (1, 2, 3) if takes_quarter_turn(model, images) else (2,)
     changes: list[Change] = [partial(np.rot90, k=k, axes=(1, 2)) for k in turns]
-    if reflections:
-        changes += [partial(_mirror_and_turn, k=k) for k in (0, *turns)]
-    exact = np.stack([_outputs(model, change(images).copy()) for change in changes])
+    return changes + [partial(_mirror_and_turn, k=k) for k in (0, *turns) if reflections]
 
-    tolerance = max(TOLERANCES.get(layer.compute_dtype, 0) for layer in _keras_layers(model))
-    errors, scale = _unsaturated_errors(exact, upright)
-    broken_at = None
-    # A model may lose the symmetry and win it back, as by averaging over turned copies.
-    if errors.max() >= scale * tolerance / 10:
-        worst = images[np.argsort(errors)[-IMAGES_TRACED:]]
-        broken_at = _first_broken(model, worst, changes, tolerance)
-    largest, angles = float(np.abs(exact - upright).max()), angles_for(model)
-    repeats = len(turns) == 3 and errors.max() < scale * tolerance / 10 and largest < EXACT
-    same_as = {a: round(a % 90, 3) if repeats and a % 90 else a for a in angles}
-    found = _errors_by_angle(model, images, upright, sorted(set(same_as.values())))
-    return InvarianceResult(largest, {a: found[same] for a, same in same_as.items()}, broken_at)
+
+def tolerance_of(model: keras.Model) -> float:
+    return max(TOLERANCES.get(layer.compute_dtype, 0) for layer in _keras_layers(model))
+
+
+def repeated_angles(angles: list[float], is_exact: bool) -> dict[float, float]:
+    """For each, the angle whose result it shares."""
+    return {a: round(a % 90, 3) if is_exact and a % 90 else a for a in angles}
 
 
 def _errors_by_angle(
@@ -151,8 +167,12 @@ def _mirror_and_turn(maps: np.ndarray, k: int) -> np.ndarray:
     return np.rot90(maps[:, :, ::-1], k, axes=(1, 2))
 
 
-def _first_broken(
-    model: keras.Model, images: np.ndarray, changes: list[Change], tolerance: float
+def first_broken(
+    model: keras.Model,
+    images: np.ndarray,
+    changes: list[Change],
+    tolerance: float,
+    moves: bool = False,
 ) -> str | None:
     def close(new: np.ndarray, old: np.ndarray) -> bool:
         return new.shape == old.shape and np.abs(new - old).max() <= tolerance * np.abs(old).max()
@@ -173,8 +193,8 @@ def _first_broken(
         for step, ((_, old), (_, new)) in enumerate(zip(before, after, strict=False)):
             if not all(follows(a, b, change) for a, b in zip(old, new, strict=True)):
                 broken.append(step)
-        # The model's own output must stand still, even if every layer follows the image.
-        if not all(map(close, after[-1][1], before[-1][1])):
+        # The model's own output must stand still, or if it `moves`, follow with no shuffle.
+        if not all(map(close, after[-1][1], map(change if moves else np.asarray, before[-1][1]))):
             broken.append(len(before) - 1)
     return before[min(broken)][0] if broken else None
 

@@ -26,13 +26,13 @@ def render_report(task: Any, metrics: dict[str, Any], **parts: Any) -> str:
     return readable(pages.get_template(task.template).render(context))
 
 
-def _png(picture: Figure | np.ndarray) -> str:
+def _png(picture: Figure | np.ndarray, side: int = THUMBNAIL_SIDE) -> str:
     file = io.BytesIO()
     if isinstance(picture, Figure):
         picture.savefig(file, format="png", dpi=110)
     else:
         image = Image.fromarray(picture)
-        image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+        image.thumbnail((side, side))
         image.save(file, "png")
     return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
 

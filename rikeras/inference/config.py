@@ -36,6 +36,10 @@ class PredictConfig(RunConfig):
     """The flags of `rikeras predict`."""
 
     output: str | None = option(None, "A new CSV file for a spreadsheet to open.", one_line)
+    output_dir: str | None = option(None, "Gets a mask, or a map, for each image.", one_line)
+    window: int | None = option(
+        None, "Map scenes with a classifier, in such squares.", whole_number
+    )
 
 
 class EvaluateConfig(RunConfig):
@@ -49,3 +53,4 @@ class EvaluateConfig(RunConfig):
     fill: str | None = choice(None, "What fills a turned image's corners.", FILLS)
     turned_test_images: int | None = option(None, "Most scored at each angle.", whole_number)
     json: bool = option(False, "Print the figures as JSON.")
+    masks: str | None = option(None, "The masks' folder or file, if it is not plain.", one_line)

@@ -20,10 +20,14 @@ from rikeras.data.sources.names import listed, readable
 from rikeras.data.sources.spreadsheets import ENCODING, path_cell, text_cell, write_row
 from rikeras.evaluation.angles import predictions
 from rikeras.inference.config import PredictConfig, RunConfig
+from rikeras.inference.mapping import maps
 from rikeras.runs.devices import noticing_full_memory
+from rikeras.runs.folder import require_writable
 from rikeras.runs.saved_run import SavedRun
+from rikeras.tasks.classify import Classify
+from rikeras.tasks.segment import map_columns
 
-BATCH_SIZE = 32
+BATCH_SIZE, PATHS = 32, ("path", "mask")
 OTHER_SCALE = 4  # An image this many times larger or smaller than any in training is remarked on.
 
 
@@ -38,11 +42,22 @@ def predict(config: RunConfig, paths: Iterable[str | os.PathLike[str]]) -> Itera
 
     A classifier's row is a `Prediction`. Another task's is a tuple of the path and its columns.
     """
-    return _results(SavedRun(config), paths)
+    return _results(SavedRun(config), config, paths)
 
 
-def _results(run: SavedRun, paths: Iterable[Any]) -> Iterator[Any]:
+def _results(run: SavedRun, config: Any, paths: Iterable[Any]) -> Iterator[Any]:
     files, model, reader = _image_files([*map(Path, paths)]), run.model, Reader.of(run.config)
+    folder, window = (getattr(config, name, None) for name in ("output_dir", "window"))
+    if window and run.task.columns != Classify.columns:
+        raise InputError("--window is for a classifier; masks need only --output_dir.")
+    if window or run.task.is_dense:
+        if folder:
+            require_writable("--output_dir", Path(folder))
+        else:
+            say("No map is saved without --output_dir; these are only the classes' shares.")
+        return maps(run, files, folder, window)
+    if folder:
+        raise InputError("With this run, --output_dir needs --window, the side of each square.")
     row = Prediction._make if tuple(run.task.columns) == Prediction._fields[1:] else tuple
 
     sides: dict[Path, tuple[int, ...]] = {}
@@ -83,7 +98,7 @@ def _remark_on_scale(run: SavedRun, sides: dict[Path, tuple[int, ...]]) -> None:
         say(
             f"Warning: {listed(unlike, 3)} had to be resized a long way, as the model knows images "
             f"{trained} pixels long. Unless they show the same things at another resolution, the "
-            "answers mean little; cut a large scene into tiles like the training images."
+            "answers mean little; for a large scene, give --window and --output_dir."
         )
 
 
@@ -94,20 +109,28 @@ def predict_to_csv(
     """Writes to `config.output` or standard output. Returns the number of unreadable files."""
     if config.output and os.path.lexists(config.output):
         raise InputError(f"--output={config.output} exists; give the name of a new file.")
-    results, unreadable = _results(run := SavedRun(config), paths), 0
+    results, unreadable = _results(run := SavedRun(config), config, paths), 0
+    columns = map_columns(run.task.names) if config.window else run.task.columns
     with contextlib.ExitStack() as stack:
         file = sys.stdout
         if config.output:
             draft = stack.enter_context(written_whole(Path(config.output)))
             file = stack.enter_context(draft.open("w", -1, ENCODING, "surrogateescape", ""))
-        write_row(file, ["path", *map(text_cell, run.task.columns)])
+        write_row(file, ["path", *map(text_cell, columns)])
         for result in results:
             if isinstance(result, Unreadable):
                 complain(result)
                 unreadable += 1
             else:
-                cells = (text_cell(x) if isinstance(x, str) else round(x, 6) for x in result[1:])
-                write_row(file, [path_cell(result[0]), *cells])
+                cells = (
+                    round(x, 6)
+                    if not isinstance(x, str)
+                    else path_cell(x)
+                    if name in PATHS and x
+                    else text_cell(x)
+                    for name, x in zip(["path", *columns], result, strict=True)
+                )
+                write_row(file, [*cells])
     return unreadable
 
 

@@ -1,7 +1,9 @@
 """Scores a run on labelled images, by angle and by class."""
 
 import dataclasses
+import glob
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from rikeras.data.sources.folders import image_folders
 from rikeras.data.sources.kinds import is_path, is_table, list_files, read_source
 from rikeras.data.sources.listing import Listing
 from rikeras.data.sources.loading import Loader
+from rikeras.data.sources.pairs import list_pairs
 from rikeras.data.store import joined
 from rikeras.evaluation.angles import ANGLES
 from rikeras.evaluation.remembering import remembering
@@ -24,7 +27,8 @@ from rikeras.runs.saved_run import SavedRun
 from rikeras.runs.split_record import parts_in_record
 from rikeras.tasks import TASKS
 from rikeras.tasks.dataset import load_dataset
-from rikeras.tasks.scoring import Exam, score
+from rikeras.tasks.scenes import as_part, count_classes, usable
+from rikeras.tasks.scoring import Exam
 
 ALL_SEEN = ", and the run was trained on every one"
 
@@ -45,7 +49,7 @@ def evaluate(config: EvaluateConfig) -> dict[str, Any]:
         "task": run.trained.task,
         "images": len(part),
         "part": which,
-        **score(run.task, exam, limit)[0],
+        **run.task.examine(exam, limit, lambda upright: None)[0],
         "left_out": loader.left_out,
         "unreadable": loader.unreadable,
     }
@@ -53,8 +57,11 @@ def evaluate(config: EvaluateConfig) -> dict[str, Any]:
 
 def describe_scores(scores: dict[str, Any]) -> str:
     task = TASKS[scores["task"]]()
+    if "scored" not in scores:
+        return "No pixel of these images has both data and a label."
+    headline = task.headline(scores)
     lines = [f"Scored {scores['images']:,} images: {scores['part']}."]
-    return "\n".join([*lines, task.headline(scores).capitalize(), *task.describe_scores(scores)])
+    return "\n".join([*lines, headline[0].upper() + headline[1:], *task.describe_scores(scores)])
 
 
 def _choose_images(run: SavedRun, config: EvaluateConfig, loader: Loader) -> tuple[Part, str]:
@@ -66,7 +73,11 @@ def _choose_images(run: SavedRun, config: EvaluateConfig, loader: Loader) -> tup
     in_names = run.trained.classes_in_names and os.path.isdir(source)
     if in_names and {each.name for each in image_folders(Path(source))} & set(run.task.names):
         in_names = False  # These images have been sorted into class folders.
-    listing = list_files(source, columns, in_names)
+    listing = (
+        _list_pairs(run, config, columns)
+        if run.task.is_dense
+        else list_files(source, columns, in_names)
+    )
     arrays = {} if listing else read_source(source, run.config.tfds_dir, loader)
     names = {entry.part for entry in listing.entries} if listing else set(arrays)
     which = "all of the source"
@@ -90,8 +101,22 @@ def _choose_images(run: SavedRun, config: EvaluateConfig, loader: Loader) -> tup
 
     if listing:
         entries = [entry._replace(part="test") for entry in listing.entries if entry.part in names]
+        if run.task.is_dense:
+            loader.found.add_findings(listing)
+            return usable(
+                as_part(entries, loader.reader), partial(count_classes, run.task), loader
+            )[0], which
         part = loader.load(Listing(entries, listing.left_out))["test"]
         return part.labelled(run.task.targets(part.labels, "test")), which
     chosen = {name: part for name, part in arrays.items() if name in names}
     images = joined(*(run.format.convert_all(part.images, source) for part in chosen.values()))
     return Part(images, joined(*(run.task.targets(p.labels, n) for n, p in chosen.items()))), which
+
+
+def _list_pairs(run: SavedRun, config: EvaluateConfig, columns: Columns) -> Listing:
+    """Other images share the run's --masks only if they have a folder of that name."""
+    source, masks = run.config.data, run.config.masks
+    if masks and config.data and not config.masks:
+        name = Path(masks).name
+        masks = name if any(Path(source).rglob(glob.escape(name))) else None
+    return list_pairs(source, masks, columns)

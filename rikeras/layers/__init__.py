@@ -14,6 +14,7 @@ from rikeras.layers.regularizers import NCARegularizer, RIFRegularizer, RILayer
 from rikeras.layers.residual import ResidualBlock
 from rikeras.layers.resize import ResizeToSquare
 from rikeras.layers.rotated_conv import RotatedConv2D
+from rikeras.layers.upsample import Upsample2D
 
 __all__ = [
     "BatchNormalization",
@@ -35,4 +36,5 @@ __all__ = [
     "RotatedConv2D",
     "SpatialMean",
     "TurnBack",
+    "Upsample2D",
 ]

@@ -15,6 +15,8 @@ from rikeras.models.thesis.encoders import build_nca_model
 from rikeras.models.thesis.related import build_dieleman_model, build_gao_ji_model
 from rikeras.models.thesis.rif import build_rif_model
 from rikeras.models.thesis.unrolling import start_from, unroll
+from rikeras.models.turning_back import make_equivariant
+from rikeras.models.unet import build_unet_model
 
 __all__ = [
     "DBN",
@@ -34,6 +36,8 @@ __all__ = [
     "build_resnet34",
     "build_rif_model",
     "build_small_cnn_model",
+    "build_unet_model",
+    "make_equivariant",
     "make_invariant",
     "recompute_batch_norm",
     "start_from",

@@ -1,5 +1,6 @@
 """Invariance for any model, as its mean over turned copies of the image."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -78,9 +79,27 @@ def make_invariant(
         reflections: Averages over mirror images too.
         input_shape: (height, width, channels), for a model that does not know its own.
     """
+    wrapped = averaged(MeanOverTurns, "invariant", model, rotations, reflections, input_shape)
+    if any(len(each.shape) > 3 and each.shape[1:3] != (1, 1) for each in wrapped.outputs):
+        warnings.warn(
+            f"{model.name} outputs a map, and make_invariant averages its turns without turning "
+            "them back. For masks and other maps, use make_equivariant.",
+            stacklevel=2,
+        )
+    return wrapped
+
+
+def averaged(
+    kind: type[MeanOverTurns],
+    title: str,
+    model: keras.Model,
+    rotations: int,
+    reflections: bool,
+    input_shape: Sequence[int | None] | None,
+) -> keras.Model:
     shape = image_shape(model, input_shape)
     if shape[:2].count(None) == 1:
         raise InputError(f"The model must fix both its height and width, or neither, not {shape}.")
     images = image_input(shape, turnable=True)
-    mean = MeanOverTurns(model, rotations, reflections, shape[:2], name="mean_over_turns")
-    return in_place_of(model, images, mean, f"invariant_{model.name}")
+    mean = kind(model, rotations, reflections, shape[:2], name="mean_over_turns")
+    return in_place_of(model, images, mean, f"{title}_{model.name}")

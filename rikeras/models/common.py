@@ -7,7 +7,7 @@ import keras
 
 from rikeras.base import replicas
 from rikeras.base.arguments import InputError, whole_number
-from rikeras.losses import SmoothedCrossentropy
+from rikeras.losses import MaskLoss, SmoothedCrossentropy
 from rikeras.optimizers import SharedLossScale
 
 
@@ -44,11 +44,21 @@ def compile_classifier(
     loss = "sparse_categorical_crossentropy"
     if label_smoothing:
         loss = SmoothedCrossentropy(label_smoothing=label_smoothing)
+    return _compiled(model, optimizer, loss, "accuracy")
+
+
+def compile_segmenter(model: keras.Model, optimizer: Any, dice: bool = True) -> keras.Model:
+    classes = model.output_shape[-1]
+    iou = keras.metrics.MeanIoU(classes, "mean_iou", ignore_class=-1, sparse_y_pred=False)
+    return _compiled(model, optimizer, MaskLoss(dice), iou)
+
+
+def _compiled(model: keras.Model, optimizer: Any, loss: Any, metric: Any) -> keras.Model:
     if replicas.in_scope():
         replicas.synchronize(model)
         if model.dtype_policy.name == "mixed_float16":
             optimizer = SharedLossScale(keras.optimizers.get(optimizer))
-    model.compile(optimizer, loss, metrics=["accuracy"])
+    model.compile(optimizer, loss, metrics=[metric])
     return model
 
 

@@ -21,7 +21,7 @@ def older_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
     defaults: dict[str, Any] = {}
     if "task" in given or not set(given) >= ALWAYS_RECORDED:
         return defaults
-    defaults.update(keep_best=True, validation_angles="eighths")
+    defaults.update(task="classify", keep_best=True, validation_angles="eighths")
     if given.get("augment_turns") in ("mixed", "none"):  # For square images, and for oblong ones.
         defaults["augment_turns"] = given["augment_turns"]
     if "width" in given:
@@ -38,7 +38,7 @@ def older_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
 class Scoring(Options):
     """The task and its test."""
 
-    task: str = choice("classify", "What is predicted.", TASKS)
+    task: str | None = choice(None, "What is predicted. Masks mean segment.", TASKS, common=True)
     fill: str = choice("nearest", "What fills a turned test image's corners.", FILLS)
     turned_test_images: int | None = option(None, "Most images scored at each angle.", whole_number)
 

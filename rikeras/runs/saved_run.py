@@ -34,7 +34,9 @@ class SavedRun:
                 raise ValueError("a newer rikeras wrote it")
             self.trained = run_folder.saved_config(folder, RunOptions, known_only=True)
             self.task = TASKS[self.trained.task].of(self.trained)
-            self.task = self.task.replace(names=metrics["class_names"])
+            self.task = self.task.replace(
+                names=metrics["class_names"], learnt=metrics.get("learnt", {})
+            )
             depth = metrics["pixel_type"]
             white = metrics.get("pixel_white", 255 if depth == "uint8" else None)
             self.format = ImageFormat(

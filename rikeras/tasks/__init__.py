@@ -6,4 +6,5 @@ from rikeras.tasks.base import Task
 TASKS: dict[str, type[Task]] = members(
     __name__,
     "classify",
+    "segment",
 )

@@ -8,6 +8,7 @@ import numpy as np
 
 from rikeras.base.arguments import Model, Tensor
 from rikeras.base.options import Options
+from rikeras.data.options import DataOptions
 from rikeras.data.parts import Part
 from rikeras.data.store import Images
 
@@ -22,13 +23,30 @@ class Task(Options):
     """
 
     names: Sequence[str] = dataclasses.field(default=(), kw_only=True)  # Of the model's outputs.
+    # What else it found in the training data. metrics.json keeps it, so it is plain JSON.
+    learnt: Mapping[str, Any] = dataclasses.field(default_factory=dict, kw_only=True, hash=False)
 
     score = "error"  # The headline score's name, in metrics.json and in Keras's logs.
     higher_is_better = False
     answer_stays = True  # If not, `move` follows the image, and reading never turns a file.
+    is_dense = False  # Whether it answers for each pixel, in scenes of any size.
     output = "values"  # The served tensor's name.
     usual_gain = 1.0  # Where no image can be held out for `fit_gain`.
     template = "evaluation/report.html"  # Or a template that extends it.
+
+    @classmethod
+    def suits(cls, config: Any) -> bool:
+        """Whether a run with no --task means this one."""
+        return False
+
+    def check(self, config: Any) -> None:
+        """Refuses flags that mean nothing for it."""
+
+    def load(self, data: DataOptions, earlier: Any = None, for_backbone: bool = False) -> Any:
+        """Its `Dataset`."""
+        from rikeras.tasks.dataset import load_dataset
+
+        return load_dataset(self, data, earlier, for_backbone)
 
     def learn(self, parts: Parts, source: str) -> Self:
         """Checks a source's labels, and returns the task with its `names`."""
@@ -87,6 +105,12 @@ class Task(Options):
     def measure(self, targets: Any, outputs: np.ndarray, weights: Any = None) -> float:
         """The headline score."""
         raise NotImplementedError
+
+    def examine(self, exam: Any, turned_limit: int | None, on_upright: Any) -> tuple[Any, Any]:
+        """The scores of metrics.json, and what `report` needs."""
+        from rikeras.tasks.scoring import score
+
+        return score(self, exam, turned_limit, on_upright)
 
     def details(self, targets: Any, outputs: np.ndarray) -> dict[str, Any]:
         """More for metrics.json, from the images as they are."""

@@ -1,7 +1,11 @@
 """From a source to splits whose labels are a task's targets."""
 
 import dataclasses
+from typing import Any
 
+import numpy as np
+
+from rikeras.data.feeding.batches import training_batches
 from rikeras.data.feeding.splits import Earlier, Splits, make_splits
 from rikeras.data.options import DataOptions
 from rikeras.data.reading.formats import format_of
@@ -17,6 +21,14 @@ class Dataset(Splits):
     task: Task
     given_parts: tuple[str, ...] = ()  # Those that the source itself has.
     checksums: dict[str, str] = dataclasses.field(default_factory=dict)  # By path.
+
+    def batches(self, scaling: Any, *settings: Any, **options: Any) -> Any:
+        """The arguments are those of `training_batches`."""
+        return training_batches(self.train, scaling, *settings, move=self.task.move, **options)
+
+    def example(self) -> tuple[Any, Any]:
+        """A batch of one, for building a model's step."""
+        return np.zeros((1, *self.train.images.shape[1:]), "float32"), self.train.labels[:1]
 
 
 def load_dataset(

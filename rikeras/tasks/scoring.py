@@ -99,6 +99,11 @@ def scores_by_angle(task: Task, exam: Exam, upright: np.ndarray) -> dict[float, 
     return {angle: scores[same] for angle, same in same_as.items()}
 
 
+def no_scores(task: Task) -> dict[str, Any]:
+    scores: dict[str, Any] = {f"{task.score}_{key}": None for key in KEYS}
+    return scores | {"worst_angle": None, f"{task.score}_by_angle": {}}
+
+
 def score(
     task: Task,
     exam: Exam,
@@ -107,8 +112,7 @@ def score(
 ) -> tuple[dict[str, Any], np.ndarray]:
     """The scores of metrics.json, and the upright outputs. Up to `turned_limit` images turn."""
     if not (part := exam.part):
-        scores: Any = {f"{task.score}_{key}": None for key in KEYS}
-        return scores | {"worst_angle": None, f"{task.score}_by_angle": {}}, np.zeros((0, 0))
+        return no_scores(task), np.zeros((0, 0))
     outputs = exam.at(0, "Testing")
     on_upright(upright := task.measure(part.labels, outputs))
     rows = sampled_rows(len(part), limit := turned_limit or len(part))

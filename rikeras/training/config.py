@@ -11,7 +11,7 @@ from rikeras.base.options import Options, merged, parse
 from rikeras.runs.options import RunOptions
 from rikeras.tasks import TASKS
 from rikeras.training.options import Augmenting, Optimizing, Output, Pretraining, Training
-from rikeras.training.specs import FINE_TUNED, FROM_SCRATCH, ON_BACKBONE, SPECS, Spec
+from rikeras.training.specs import FINE_TUNED, FOR_MASKS, FROM_SCRATCH, ON_BACKBONE, SPECS, Spec
 
 MAX_CANDIDATES = 64
 # What `--choose` may vary.
@@ -51,6 +51,8 @@ class TrainConfig(Options, fields=merged(*GROUPS, positional=POSITIONAL.split())
         super().__post_init__()
         if self.start_from and (self.choose or self.pretrain):
             raise InputError("--start_from cannot be used with --choose or --pretrain.")
+        if self.task:
+            TASKS[self.task].of(self).check(self)
         if self.model is None:
             if not self.start_from and len(unsuited := self.unsuited) > 1:
                 try:
@@ -59,7 +61,9 @@ class TrainConfig(Options, fields=merged(*GROUPS, positional=POSITIONAL.split())
                     raise InputError(unsuited[FROM_SCRATCH]) from None
             return
         spec = self.spec
-        if self.validation_fraction and not spec.has_epochs:
+        if self.is_dense and self.model not in FOR_MASKS:
+            raise InputError(f"Masks need --model={' or '.join(FOR_MASKS)}, not {self.model}.")
+        if self.validation_fraction and self.task and not spec.has_epochs:
             raise InputError(
                 f"--validation_fraction is not for {self.model}, which cross-validates."
             )
@@ -70,7 +74,7 @@ class TrainConfig(Options, fields=merged(*GROUPS, positional=POSITIONAL.split())
                     raise InputError(f"--{name} is not for {self.model}, which has no epochs.")
                 instead = f", not {spec.title(self.model)}" if "model" in readers(name) else ""
                 raise InputError(f"--{name} is for {describe_readers(name)}{instead}.")
-        if spec.tasks and self.task not in spec.tasks:
+        if spec.tasks and self.task not in (None, *spec.tasks):
             raise InputError(f"--model={self.model} is for --task={' or '.join(spec.tasks)}.")
         if self.pretrain and self.pretrain != spec.pretraining:
             raise InputError(
@@ -93,7 +97,16 @@ class TrainConfig(Options, fields=merged(*GROUPS, positional=POSITIONAL.split())
     @property
     def spec(self) -> Spec:
         """Until a model is picked, it is the one from scratch."""
-        return SPECS[self.model or FROM_SCRATCH].of(self)
+        return (SPECS | FOR_MASKS if self.is_dense else SPECS)[self.model or FROM_SCRATCH].of(self)
+
+    @property
+    def is_dense(self) -> bool:
+        return bool(self.task and TASKS[self.task].is_dense)
+
+    def with_task(self) -> "TrainConfig":
+        """With no --task, it is the one that the source calls for, or else the first."""
+        suited = (name for name, task in TASKS.items() if task.suits(self))
+        return self if self.task else self.replace(task=next(suited, next(iter(TASKS))))
 
     @property
     def unsuited(self) -> dict[str, str]:
@@ -114,10 +127,12 @@ class TrainConfig(Options, fields=merged(*GROUPS, positional=POSITIONAL.split())
         return name in self.typed or getattr(self, name) != self.options()[name].default
 
     def reads(self, field: str) -> bool:
-        if field in NEED_EPOCHS and not self.spec.has_epochs:
+        if field in NEED_EPOCHS and self.task and not self.spec.has_epochs:
             return False
         needs = readers(field)
         given = vars(self) | {"model": self.model or FROM_SCRATCH}
+        if "task" in needs and not self.task:
+            return True  # It is checked once the task is known.
         return not needs or any(given[name] in values for name, values in needs.items())
 
     @property

@@ -45,7 +45,7 @@ class Earlier:
         changes = {name: getattr(then, name) for name in unset}
         if not os.path.exists(changes.get("pretrained_weights") or ""):
             changes.pop("pretrained_weights", None)
-        if "image_size" in unset:
+        if "image_size" in unset and not self._run.task.is_dense:
             changes["image_size"] = max(self._run.format.shape[:2])
         try:
             return config.replace(model=then.model, **changes)

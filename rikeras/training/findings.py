@@ -4,6 +4,7 @@ import hashlib
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -28,14 +29,18 @@ def describe_data(splits: Dataset, warnings: Iterable[str]) -> str:
         counts = ", ".join(f"{count:,} of {kind}" for kind, count in usual)
         lines.append(f"Files: {counts}" + (f" and {rest:,} of other kinds" if rest else ""))
     marked = sum(count for each, count in loader.kinds.items() if each.has_marker)
-    if marked and loader.reader.no_data is None:
+    if marked and splits.task.is_dense:
+        lines.append(f"Of those, {marked:,} declare a no-data value. Such pixels are not learnt.")
+    elif marked and loader.reader.no_data is None:
         lines.append(
             f"Of those, {marked:,} declare a no-data value. Such pixels take the mean of their "
             "band in that image, unless --no_data gives another value."
         )
     change = "; they are resized, and --image_size sets that" if form.resizes else ""
-    lines.append(f"The model sees images of {_kind(form.shape, form.dtype)}{change}.")
-    if splits.train.groups is not None:
+    lines.append(
+        f"The model sees images of {_kind((x or 'any' for x in form.shape), form.dtype)}{change}."
+    )
+    if splits.parts["train"].groups is not None:
         groups = ", ".join(f"{len(set(p.groups)):,} {name}" for name, p in splits.parts.items())  # type: ignore[arg-type]
         lines.append(f"Each group stays in one part: {groups}.")
     return "\n".join([*lines, *left_out_lines(loader.left_out), *warnings])
@@ -51,8 +56,11 @@ def data_warnings(splits: Dataset) -> list[str]:
 
 def _copies(splits: Dataset) -> list[str]:
     """By their pixels, so a copy in another file format counts."""
-    found = {name: digests(part) for name, part in splits.parts.items()}
-    noun, warnings = "files" if splits.train.files else "images", []
+    found: dict[str, list[Any]] = {
+        name: [*map(splits.checksums.get, part.files)] if splits.task.is_dense else digests(part)
+        for name, part in splits.parts.items()
+    }
+    noun, warnings = "files" if splits.parts["train"].files else "images", []
     for first, second in itertools.combinations(found, 2):
         known = set(found[first])
         if copies := sum(each in known for each in found[second]):
@@ -61,6 +69,8 @@ def _copies(splits: Dataset) -> list[str]:
             warnings.append(
                 f"Of the {second} {noun}, {copies:,} are copies of {original}, which {harm}."
             )
+    if splits.task.is_dense:
+        return warnings
     places: dict[bytes, dict[bytes, str]] = defaultdict(dict)  # An image -> a label -> where.
     for name, part in splits.parts.items():
         names = part.files or [f"{name} image {row}" for row in range(len(part))]

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
-import numpy as np
 
 from rikeras.base.keras_private import build_step
 from rikeras.data.feeding.batches import ordered_batches, training_batches
@@ -72,15 +71,17 @@ def fit_model(
     assert config.batch_size
     cluster, steps = join_cluster(config.mirrored), steps_per_epoch(config, splits)
     with cluster.scope():  # Or the first step would create variables, and be traced twice.
-        batch = np.zeros((1, *splits.train.images.shape[1:]), "float32"), splits.train.labels[:1]
-        build_step(model, batch)
+        build_step(model, splits.example())
     validation, log = splits.validation, EpochLog(checkpoint)
     done = cluster.from_chief(len(log.history))  # Only the chief has resumed, or pretrained.
     cluster.copy_from_chief(training_state(model))
     on_pixels, task, spec = with_scaling(model, scaling), splits.task, config.spec
+    at_once = config.batch_size if task.is_dense else BATCH_SIZE
 
     def score_turned(epoch: int, logs: dict[str, float]) -> None:
-        if validation:
+        if validation and task.is_dense:  # Turning whole scenes each epoch would take too long.
+            logs.update({"val_score": logs[f"val_{task.score}"]} if config.keep_best else {})
+        elif validation:
             upright = logs.get(f"val_{task.score}")
             logs.update(score_validation(on_pixels, splits, config, upright))
             if not config.keep_best:
@@ -90,8 +91,7 @@ def fit_model(
         if done:
             print(f"Resuming after epoch {done}")
         model.fit(
-            training_batches(
-                splits.train,
+            splits.batches(
                 scaling,
                 config.batch_size,
                 config.augmentation,
@@ -99,14 +99,13 @@ def fit_model(
                 done * steps,
                 paired=spec.pairs_classmates,
                 weights=image_weights(task, splits.train) if config.class_weights else None,
-                move=task.move,
                 worker=cluster.worker,
                 workers=cluster.workers,
             ),
             epochs=config.epochs,
             initial_epoch=done,
             steps_per_epoch=steps,
-            validation_data=ordered_batches(validation, scaling) if validation else None,
+            validation_data=ordered_batches(validation, scaling, at_once) if validation else None,
             callbacks=[
                 keras.callbacks.LambdaCallback(on_epoch_end=score_turned),
                 *callbacks,

@@ -118,7 +118,7 @@ def _announce(
     say(describe_data(splits, [*warnings, *describe_choice(splits, config)]))
     if why:
         say(f"Picked --model={config.model}, because {why.rstrip('.')}.")
-    images = f"{len(splits.train):,} images of {splits.task}"
+    images = f"{len(splits.parts['train']):,} images of {splits.task}"
     weighted = ", weighted equally" if config.class_weights else ""
     say(f"Training {config.model} on {images}{weighted}, into {folder}")
 
@@ -200,6 +200,7 @@ def _describe_run(splits: Dataset, config: TrainConfig) -> dict[str, Any]:
         "task": config.task,
         "model": config.model,
         "class_names": splits.task.names,
+        **({"learnt": splits.task.learnt} if splits.task.learnt else {}),
         "image_shape": splits.format.shape,
         "longer_sides": [min(sides), max(sides)],
         "pixel_type": splits.format.dtype,
@@ -219,7 +220,7 @@ def _export(
     if "scored" in metrics:
         say(f"{'Test' if splits.test else 'Cross-validated'} {task.headline(metrics)}")
     else:
-        say("There is no score: that needs two images of a class, or two groups, or a test part.")
+        say("There is no score, as too few images or groups are labelled to hold any out.")
     say("\n".join([*metrics["warnings"], f"Report: {folder / run_folder.REPORT}"]))
     try:
         version = export_model(

@@ -37,7 +37,9 @@ class Training(Options):
         None, "An earlier run to continue, with more images or classes.", one_line, is_path=True
     )
     epochs: int | None = option(None, "By default, more for less data.", whole_number, common=True)
-    steps_per_epoch: int | None = option(None, "Batches an epoch; one pass if unset.", whole_number)
+    steps_per_epoch: int | None = option(
+        None, "Batches an epoch; by default, one pass.", whole_number
+    )
     batch_size: int | None = option(None, "Images a batch.", whole_number)
     scaling: str | None = choice(None, "How pixels are brought to about 0 to 1.", SCALINGS)
     class_weights: bool | None = option(None, "Weigh classes equally. On if their sizes differ.")
@@ -75,7 +77,7 @@ class Augmenting(Options):
     """Augmentation."""
 
     augment_turns: str | None = choice(None, "Random turns of the training images.", TURNS)
-    augment_mirror: bool = option(False, "Mirror half of the training images.")
+    augment_mirror: bool | None = option(None, "Mirror half of the images. On for masks.")
     augment_shift: float | None = option(None, "Longest shift, as a share of the side.", fraction)
     augment_stretch: float | None = option(None, "Largest stretch, as a share.", fraction)
     augment_warp: float = option(0.0, "Largest smooth bend, as a share of the side.", fraction)

@@ -184,7 +184,10 @@ class Probe:
 
     def _turned(self, rows: Sequence[int]) -> Any:
         turns, mirrors = self._draws[:2, rows]
-        images, is_mirrored = self._upright(rows), (mirrors < 0.5) & self._config.augment_mirror
+        images, is_mirrored = (
+            self._upright(rows),
+            (mirrors < 0.5) & bool(self._config.augment_mirror),
+        )
         images = np.where(is_mirrored[:, None, None, None], images[:, :, ::-1], images)
         is_square = images.shape[1] == images.shape[2]  # If not, more would cut off too much.
         return turn_images(images, 360 * turns if is_square else 90 * turns - 45, self._config.fill)

@@ -13,7 +13,7 @@ from rikeras.data.reading.formats import MAX_DEFAULT_SIZE
 from rikeras.data.sources.kinds import is_path, read_unlabelled
 from rikeras.models.precision import building_in
 from rikeras.tasks import TASKS
-from rikeras.tasks.dataset import Dataset, load_dataset
+from rikeras.tasks.dataset import Dataset
 from rikeras.tasks.scoring import ANGLES_TO_A_QUARTER
 from rikeras.training.config import TrainConfig, having
 from rikeras.training.continuing import earlier_run
@@ -27,20 +27,18 @@ MOMENTUM_LEARNING_RATE = 0.02
 LEAST_TURNED, MOST_TURNED = 25, 500
 MIN_EPOCHS, MAX_PRETRAINING_EPOCHS = 6, 40
 DEFAULTS = {"scaling": "robust", "augment_stretch": 0.0, "turned_test_images": 10_000}
-DEFAULTS["validation_angles"] = "any"
+DEFAULTS |= {"validation_angles": "any", "augment_mirror": False}
 # Each RBM sees about this many images, in such batches, at such a rate, through such units.
 PRETRAINING = {"cdbn": (30_000, 16, 2e-2, "gaussian"), "dbn": (300_000, 100, 4e-3, "binary")}
 
 
 def load_data(config: TrainConfig) -> tuple[Dataset, TrainConfig]:
     """The config's data, and the config with every default filled in for that data."""
-    config, data = config.replace(model=config.model or FROM_SCRATCH), DataOptions.of(config)
+    config = config.with_task().replace(model=config.model or FROM_SCRATCH)
     config.spec.prepare()
     earlier, for_backbone = earlier_run(config), not config.spec.has_epochs
-    splits = load_dataset(
-        TASKS[config.task].of(config), data, earlier.parts if earlier else None, for_backbone
-    )
-    task, form = splits.task, splits.format
+    task = TASKS[config.task].of(config)
+    splits = task.load(DataOptions.of(config), earlier.parts if earlier else None, for_backbone)
     if earlier:
         earlier.check(splits)
     if for_backbone:
@@ -48,32 +46,38 @@ def load_data(config: TrainConfig) -> tuple[Dataset, TrainConfig]:
     if config.pretrain:
         more = read_unlabelled(config.unlabelled, splits.loader) if config.unlabelled else None
         splits = with_unlabelled(splits, more)
-    if config.labels:
+    if config.labels and not task.is_dense:  # Scenes are chosen before they are cut up.
         splits = with_few_labels(splits, config.labels, config.seed, task.strata)
     config.spec.check_data(splits.train)
+    return splits, completed(config, splits)
+
+
+def completed(config: TrainConfig, splits: Dataset) -> TrainConfig:
+    task, form = splits.task, splits.format
     found = {name: getattr(task, name) for name in task.options()}
-    found |= data.fractions(for_backbone)
+    found |= DataOptions.of(config).fractions(not config.spec.has_epochs)
     # Absolute paths let flags.txt repeat the run from any folder.
     paths = having("is_path") + ["data"] * is_path(config.data)
     found |= {name: os.path.abspath(path) for name in paths if (path := getattr(config, name))}
-    if (form.resizes or max(form.shape[:2]) > MAX_DEFAULT_SIZE) and config.image_size != 0:
+    if (
+        form.resizes or (not task.is_dense and max(form.shape[:2]) > MAX_DEFAULT_SIZE)
+    ) and config.image_size != 0:
         found["image_size"] = max(form.shape[:2])
-    return splits, _with_defaults(config.replace(**found), splits)
+    return _with_defaults(config.replace(**found), splits)
 
 
 def _with_defaults(config: TrainConfig, splits: Dataset) -> TrainConfig:
     """Fills every unset training field, so that flags.txt outlives a change of defaults."""
     spec, train = config.spec, splits.train
-    defaults = DEFAULTS | splits.task.defaults(train.labels) | spec.defaults
+    defaults = DEFAULTS | spec.defaults | splits.task.defaults(train.labels)
     if not spec.has_epochs:
         # Turning the test images then takes about as long as the training did.
         worth = max(len(train), len(splits.test) // 2) // (2 * ANGLES_TO_A_QUARTER)
         defaults["turned_test_images"] = min(max(worth, LEAST_TURNED), MOST_TURNED)
         read = (name for name in defaults if getattr(config, name) is None and config.reads(name))
         return config.replace(**{name: defaults[name] for name in read})
-    defaults["epochs"] = min(
-        spec.most_epochs, max(MIN_EPOCHS, round(spec.images_seen / len(train)))
-    )
+    epochs = min(spec.most_epochs, max(MIN_EPOCHS, round(spec.images_seen / len(train))))
+    defaults.setdefault("epochs", epochs)
     if config.optimizer == "momentum":
         defaults["learning_rate"] = MOMENTUM_LEARNING_RATE
     if config.pretrain:
@@ -89,9 +93,11 @@ def _with_defaults(config: TrainConfig, splits: Dataset) -> TrainConfig:
     weighted = (
         defaults.get("class_weights") if config.class_weights is None else config.class_weights
     )
-    defaults["keep_best"] = can_judge(splits, bool(weighted))
+    defaults.setdefault("keep_best", can_judge(splits, bool(weighted)))
     unset = {name: value for name, value in defaults.items() if getattr(config, name) is None}
-    unset["batch_size"] = min(config.batch_size or defaults["batch_size"], len(train))
+    unset = {name: value for name, value in unset.items() if name != "stages" or config.reads(name)}
+    if not splits.task.is_dense:  # Any number of crops can come from one image.
+        unset["batch_size"] = min(config.batch_size or defaults["batch_size"], len(train))
     return config.replace(**unset)
 
 

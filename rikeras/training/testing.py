@@ -11,17 +11,18 @@ from rikeras.base.files import write_text
 from rikeras.base.progress import say
 from rikeras.data.parts import Part
 from rikeras.data.sources.names import listed
-from rikeras.evaluation.invariance import check_invariance
+from rikeras.evaluation.equivariance import check_equivariance
+from rikeras.evaluation.invariance import InvarianceResult, check_invariance
 from rikeras.evaluation.pictures import Picture
 from rikeras.evaluation.report import render_report
 from rikeras.models.averaging import MeanOverTurns
 from rikeras.runs import folder as run_folder
 from rikeras.tasks.dataset import Dataset
-from rikeras.tasks.scoring import FEW_IMAGES, Exam, score
+from rikeras.tasks.scoring import FEW_IMAGES, Exam
 from rikeras.training.config import TrainConfig
 from rikeras.training.validating import unjudged
 
-IMAGES_CHECKED, IMAGES_TIMED = 32, 8
+IMAGES_CHECKED, IMAGES_TIMED, ODD_OBLONG = 32, 8, (45, 54)
 
 
 def test_model(
@@ -42,10 +43,10 @@ def test_model(
     if part:
         how = "Testing on" if splits.test else "Cross-validating on"
         say(f"{how} {len(part):,} images")
-    scores, outputs = score(task, exam, config.turned_test_images, announce)
+    scores, outputs = task.examine(exam, config.turned_test_images, announce)
     metrics = scores | {"weights": model.count_params()} | figures
     metrics["model_bytes"] = (folder / run_folder.MODEL).stat().st_size
-    metrics["seconds_per_image"] = _seconds_per_image(model, splits.train)
+    metrics["seconds_per_image"] = _seconds_per_image(model, splits)
     metrics["warnings"] = task.doubts(scores) + figures["warnings"]
     if part and not splits.test and (names := unjudged(task, splits.train, part)):
         metrics["warnings"].append(
@@ -53,6 +54,9 @@ def test_model(
         )
     if task.answer_stays:
         metrics["invariance"] = _invariance(exam, part or splits.train, config)
+    elif task.is_dense:
+        images = splits.example()[0][:, : ODD_OBLONG[0], : ODD_OBLONG[1]].repeat(2, axis=0)
+        metrics["invariance"] = _as_figures(check_equivariance(model, images, config.reflections))
     parts = {"flags": config.as_flagfile(), **(task.report(part, outputs) if part else {})}
     parts["pictures"] = [*config.spec.pictures(model, part, task), *pictures]
     write_text(folder / run_folder.REPORT, render_report(task, metrics, **parts))
@@ -64,16 +68,22 @@ def _invariance(exam: Exam, part: Part, config: TrainConfig) -> dict[str, Any]:
         some = part.sample(config.turned_test_images).select(slice(FEW_IMAGES))
     else:
         some = part.sample(IMAGES_CHECKED)
-    check = check_invariance(exam.models[0], np.asarray(some.images), config.reflections)
+    return _as_figures(
+        check_invariance(exam.models[0], np.asarray(some.images), config.reflections)
+    )
+
+
+def _as_figures(check: InvarianceResult) -> dict[str, Any]:
     by_angle = {f"{angle:g}": error for angle, error in check.errors_by_angle.items()}
     return vars(check) | {"errors_by_angle": by_angle, "worst_angle": check.worst_angle}
 
 
-def _seconds_per_image(model: keras.Model, part: Part) -> float:
-    images = np.resize(
-        np.float32(part.images[:IMAGES_TIMED]), (IMAGES_TIMED, *part.images.shape[1:])
-    )
+def _seconds_per_image(model: keras.Model, splits: Dataset) -> float:
+    """For a model of masks, the image is a square of the training images' usual longer side."""
+    shape, count = splits.train.images.shape[1:], 2 if splits.task.is_dense else IMAGES_TIMED
+    images = np.resize(np.float32(splits.train.images[:count]), (count, *shape))
     model.predict_on_batch(images)  # The first call traces the graph.
     start = time.perf_counter()
     model.predict_on_batch(images)
-    return (time.perf_counter() - start) / IMAGES_TIMED
+    growth = (splits.usual_side / shape[0]) ** 2 if splits.task.is_dense else 1
+    return (time.perf_counter() - start) / count * growth

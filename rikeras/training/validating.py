@@ -36,7 +36,7 @@ def can_judge(splits: Dataset, class_weights: bool) -> bool:
 
 def describe_choice(splits: Dataset, config: TrainConfig) -> list[str]:
     """Says so if validation cannot do its job."""
-    if not splits.validation or can_judge(splits, config.class_weights):
+    if not splits.validation or splits.task.is_dense or can_judge(splits, config.class_weights):
         return []
     lacking = unjudged(splits.task, splits.train, splits.validation)
     cause = f"has no image of {listed(lacking)}" if lacking else "has too few images of some class"

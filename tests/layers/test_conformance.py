@@ -10,8 +10,8 @@ from rikeras import layers
 from tests.layers.table import FLOWS, IMAGE, MAP, TABLE
 from tests.support import noise, run_python
 
-# One takes two inputs and one has no gradient, so they have tests of their own.
-NOT_IN_TABLE = {"NCARegularizer", "NearestNeighbours"}
+# Two take two inputs and one has no gradient, so they have tests of their own.
+NOT_IN_TABLE = {"NCARegularizer", "NearestNeighbours", "Upsample2D"}
 each_layer = pytest.mark.parametrize(("name", "arguments", "shape", "weights"), TABLE)
 
 

@@ -133,7 +133,8 @@ def make_splits(
                 f"The {name} images have shape {part.images.shape[1:]}, but the training images "
                 f"have {train.images.shape[1:]}."
             )
-    _require_one_scale({name: part.images for name, part in parts.items()})
+    if train.images.dtype != object:  # Scenes have not been read yet.
+        _require_one_scale({name: part.images for name, part in parts.items()})
     _require_separate_groups(parts)
     if test is None:
         train, test = split(train, "test", test_fraction)

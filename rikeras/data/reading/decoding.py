@@ -22,12 +22,15 @@ GREY_TYPES = {"I": "int32", "F": "float32"} | dict.fromkeys(("I;16", "I;16B", "I
 HEADER_BYTES = 2**20
 
 
+def is_tiff(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) in TiffImagePlugin.PREFIXES
+
+
 @contextlib.contextmanager
 def open_image(path: Path) -> Iterator[Opened]:
-    with path.open("rb") as file:
-        is_tiff = file.read(4) in TiffImagePlugin.PREFIXES
     frames = None
-    if is_tiff:
+    if is_tiff(path):
         with tiffs.open_tiff(path) as tiff:
             stacks = tiffs.image_stacks(tiff)
             if tiffs.holds_values(stacks[0].keyframe):

@@ -61,6 +61,10 @@ class ImageFormat:
             raise Unreadable(path, TOO_FINE)
         return self._convert(image, self._depth_factor(image, path), path)
 
+    def at_own_size(self, image: np.ndarray, path: Path) -> np.ndarray:
+        shape = (*image.shape[:2], self.shape[2])
+        return dataclasses.replace(self, shape=shape, may_turn=False).convert(image, path)
+
     def convert_all(self, images: Images, source: str) -> Images:
         """A source's array of images, in this format."""
         if (images.shape[1:], images.dtype) == (self.shape, self.dtype):

@@ -24,7 +24,7 @@ class Unreadable(InputError):
 
     def __init__(self, path: str | os.PathLike[str], reason: str) -> None:
         super().__init__(f"{path} {reason}.")
-        self.reason = reason
+        self.path, self.reason = path, reason
 
 
 class Header(NamedTuple):
@@ -57,7 +57,7 @@ class Reader:
 
     def header(self, path: Path) -> Header:
         """What `read` would give, found without decoding."""
-        with self._open(path) as image:
+        with self.open(path) as image:
             pages, height, width, channels = image.shape
         channels *= pages if self.pages == "bands" else 1
         return Header(height, width, channels, image.dtype.name, self._marker(image) is not None)
@@ -73,17 +73,17 @@ class Reader:
 
     def read_masked(self, path: Path) -> np.ndarray:
         """A masked array if some pixels have no data, and `no_data` gives them no value."""
-        with self._open(path, aloud=True) as image:
+        with self.open(path, aloud=True) as image:
             pages = image.decode().astype(image.dtype.name, copy=False)
         if (marker := self._marker(image)) is not None:
             missing = is_marked(pages, marker)
         elif self.no_data is not None and pages.dtype.kind == "f":
             missing = is_unusable(pages)
         else:
-            return self._merged(pages)
+            return self.merged(pages)
         if self.no_data is not None:
-            return self._merged(filled(pages, missing, self.no_data))
-        merged = self._merged(np.ma.masked_array(np.where(missing, 0, pages), missing))
+            return self.merged(filled(pages, missing, self.no_data))
+        merged = self.merged(np.ma.masked_array(np.where(missing, 0, pages), missing))
         return merged if np.ma.is_masked(merged) else np.asarray(merged)
 
     def _marker(self, image: Opened) -> float | None:
@@ -91,7 +91,7 @@ class Reader:
         is_black = image.marker == 0 and image.dtype == np.uint8
         return None if is_black and self.no_data is None else image.marker
 
-    def _merged(self, pages: np.ndarray) -> np.ndarray:
+    def merged(self, pages: np.ndarray) -> np.ndarray:
         if len(pages) == 1:
             return pages[0]
         if self.pages == "max":
@@ -104,7 +104,7 @@ class Reader:
         return pages[int(self.pages or 1) - 1]
 
     @contextlib.contextmanager
-    def _open(self, path: Path, aloud: bool = False) -> Iterator[Opened]:
+    def open(self, path: Path, aloud: bool = False) -> Iterator[Opened]:
         if not os.path.isfile(path):
             raise Unreadable(path, "is not a file" if os.path.exists(path) else "does not exist")
         if not path.stat().st_size:

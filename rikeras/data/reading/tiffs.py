@@ -98,7 +98,7 @@ def _is_deep_cmyk(page: Any) -> bool:
     return is_cmyk and page.dtype == np.uint16
 
 
-def _declared_marker(page: Any) -> float | None:
+def declared_marker(page: Any) -> float | None:
     """GDAL's no-data value, if the pixels can hold it. tifffile drops the usual one for floats."""
     if not (text := str(page.tags.valueof("GDAL_NODATA", "")).strip()):
         return None
@@ -116,7 +116,7 @@ def _declared_marker(page: Any) -> float | None:
     return marker if limits.min <= marker <= limits.max and marker.is_integer() else None
 
 
-def _mask_page(page: Any) -> Any:
+def mask_page(page: Any) -> Any:
     """GDAL's other way to say which pixels have no data."""
     masks = (stack.keyframe for stack in page.parent.series if stack.keyframe.is_mask)
     return next((each for each in masks if each.shape == (page.imagelength, page.imagewidth)), None)
@@ -125,8 +125,8 @@ def _mask_page(page: Any) -> Any:
 def open_values(stacks: Stacks) -> Opened:
     page, layouts = stacks[0].keyframe, [_layout(stack) for stack in stacks]
     is_cmyk, orientation = _is_deep_cmyk(page), page.tags.valueof("Orientation")
-    marker, mask = _declared_marker(page), None
-    if marker is None and page.dtype.itemsize > 1 and (mask := _mask_page(page)):
+    marker, mask = declared_marker(page), None
+    if marker is None and page.dtype.itemsize > 1 and (mask := mask_page(page)):
         limits = None if page.dtype.kind == "f" else np.iinfo(page.dtype)
         marker = limits.min or limits.max if limits else math.nan
     for stack in stacks if marker is not None else ():

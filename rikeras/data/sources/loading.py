@@ -104,7 +104,7 @@ class Loader:
 
         images = StoredImages.of(decoded(), form.shape, form.storage)
         if not kept or (problems and not self.skip_unreadable):
-            raise _refusal(problems, can_skip=bool(kept))
+            raise refusal(problems, can_skip=bool(kept))
         self.found.left_out |= problems
         self.unreadable += len(problems)
         files, labels, parts, groups = zip(*kept, strict=True)
@@ -123,7 +123,7 @@ class Loader:
         headers = {path: header for path, header in found.items() if isinstance(header, Header)}
         problems = {str(path): e.reason for path, e in found.items() if isinstance(e, Unreadable)}
         if not headers:
-            raise _refusal(problems, can_skip=False)
+            raise refusal(problems, can_skip=False)
         self.kinds = Counter(headers.values())
         form = choose_format(self._less_needless_alpha(headers), self.size, self.roomy)
         form = dataclasses.replace(form, may_turn=self.may_turn)
@@ -162,7 +162,7 @@ def _sample(work: Callable[[Path], T], paths: list[Path]) -> list[T]:
     return [result for result in results if not isinstance(result, Unreadable)]
 
 
-def _refusal(problems: dict[str, str], can_skip: bool) -> InputError:
+def refusal(problems: dict[str, str], can_skip: bool) -> InputError:
     """Names the files by reason, so that one fault in every file is said once."""
     by_reason: dict[str, list[str]] = {}
     for name, reason in problems.items():

@@ -62,7 +62,13 @@ def load_into(model: keras.Model, arrays: Arrays) -> None:
 
 
 def summary(images: Tensor, arrays: Arrays) -> Tensor:
-    """ResNet-18's maps at several depths, each as its mean and spread. It cannot be trained."""
+    """ResNet-18's maps at several depths, each as its mean and spread."""
+    _, *maps = frozen_maps(images, arrays, max(SUMMARISED) + 1)
+    return layers.Concatenate()([MeanAndSpread()(maps[block]) for block in SUMMARISED])
+
+
+def frozen_maps(images: Tensor, arrays: Arrays, blocks: int) -> list[Tensor]:
+    """Those of ResNet-18's stem and first blocks. Batch norm is folded in, so it cannot train."""
     arrays = _renamed(arrays)
 
     def normed(x: Tensor, conv: dict[str, Any], norm: str) -> Tensor:
@@ -72,8 +78,7 @@ def summary(images: Tensor, arrays: Arrays) -> Tensor:
         layer = layers.Conv2D(**conv, kernel_initializer="zeros")
         return loaded(layer, x, kernel * gain, offset - gain * mean)
 
-    maps = [*islice(_maps(images, BLOCKS_18, normed), max(SUMMARISED) + 1)]
-    return layers.Concatenate()([MeanAndSpread()(maps[block]) for block in SUMMARISED])
+    return [*islice(_maps(images, BLOCKS_18, normed), 1 + blocks)]
 
 
 def _renamed(arrays: Arrays) -> Arrays:
@@ -81,7 +86,7 @@ def _renamed(arrays: Arrays) -> Arrays:
 
 
 def _maps(images: Tensor, blocks: Sequence[int], normed: Normed) -> Iterator[Tensor]:
-    """Each block's output."""
+    """The stem's output, and each block's."""
 
     def convolve(x: Tensor, filters: int, size: int, strides: int, name: str, norm: str) -> Tensor:
         conv = {"filters": filters, "kernel_size": size, "strides": strides, "name": name}
@@ -90,6 +95,7 @@ def _maps(images: Tensor, blocks: Sequence[int], normed: Normed) -> Iterator[Ten
         return normed(x, conv | {"padding": "same"}, norm)
 
     x = layers.ReLU(name="relu1")(convolve(images, 64, 7, 2, "conv1", "bn1"))
+    yield x
     x = layers.MaxPooling2D(3, 2, name="pool1")(layers.ZeroPadding2D(1, name="pool1_pad")(x))
     for stage, count in enumerate(blocks):
         for block in range(count):

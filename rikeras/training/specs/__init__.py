@@ -2,6 +2,7 @@
 
 from rikeras.base import members
 from rikeras.training.specs.base import Spec
+from rikeras.training.specs.masks import Decoder, Unet
 
 SPECS: dict[str, type[Spec]] = members(
     __name__,
@@ -10,3 +11,4 @@ SPECS: dict[str, type[Spec]] = members(
 )
 # A run with no --model picks from these; the last only if its flags suit neither of the others.
 ON_BACKBONE, FROM_SCRATCH, FINE_TUNED = "frozen", "invariant", "pretrained"
+FOR_MASKS: dict[str, type[Spec]] = {FROM_SCRATCH: Unet, ON_BACKBONE: Decoder}

@@ -50,9 +50,11 @@ class Spec(Options):
         raise NotImplementedError
 
     def build(self, shape: Sides, task: Task) -> Model:
+        return self.headed(self.trunk(shape), task)
+
+    def headed(self, trunk: Model, task: Task) -> Model:
         import keras
 
-        trunk = self.trunk(shape)
         return keras.Model(trunk.input, task.head(trunk.output), name=trunk.name)
 
     def scheduled_steps(self, steps: int) -> int:

@@ -21,7 +21,7 @@ class Plain(Spec):
     def check(self, config: Any) -> None:
         if not (self.vote or self.ten_crops):
             raise InputError("--novote is for --ten_crops.")
-        if self.ten_crops and config.task != "classify":
+        if self.ten_crops and config.task not in (None, "classify"):
             raise InputError("--ten_crops is for --task=classify.")
 
     def build(self, shape: Sides, task: Task) -> Model:

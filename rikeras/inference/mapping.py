@@ -1,0 +1,91 @@
+"""A map of classes for each scene: from a model of masks, or from a classifier's windows."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rikeras.base.progress import with_progress
+from rikeras.data.maps import write_map
+from rikeras.data.reading.images import Reader, Unreadable
+from rikeras.data.reading.masks import UNLABELLED, Coding, class_colours
+from rikeras.data.reading.no_data import filled, with_band_means
+from rikeras.data.reading.scenes import EVERY, Scene
+from rikeras.evaluation.angles import predictions
+from rikeras.evaluation.remembering import AT_ONCE
+from rikeras.evaluation.tiles import class_bands
+from rikeras.runs.saved_run import SavedRun
+from rikeras.tasks.scenes import pixel_reader
+
+WINDOWS_AT_ONCE = 4 * AT_ONCE
+
+
+def maps(run: SavedRun, files: list[Path], folder: str | None, window: int | None) -> Iterator[Any]:
+    """For each file, `Unreadable`, or its path, its map's, and each class's share of it."""
+    reader, count = Reader.of(run.config), len(run.task.names)
+    coding = Coding("indices", range(count), class_colours(count)) if window else run.task.coding  # type: ignore[attr-defined]
+    for path in with_progress(files, "Predicting", len(files), "files"):
+        counts = np.zeros(count + 1, int)
+
+        def counted(band: np.ndarray, counts: np.ndarray = counts) -> np.ndarray:
+            counts += np.bincount(band.ravel() + 1, minlength=len(counts))
+            return band
+
+        try:
+            scene = Scene(path, reader)
+            bands = map(
+                counted, _by_windows(run, scene, window) if window else _by_pixels(run, scene)
+            )
+            if output := folder and _free_path(Path(folder), scene):
+                write_map(output, bands, scene, coding, window or 1)
+            for _ in bands:
+                pass
+        except Unreadable as error:
+            yield error
+        else:
+            yield (str(path), str(output or ""), *(counts[1:] / max(1, counts[1:].sum())).tolist())
+
+
+def _by_pixels(run: SavedRun, scene: Scene) -> Iterator[np.ndarray]:
+    for rows, classes in class_bands(run.model, pixel_reader(scene, run.task), scene.shape):
+        yield np.where(scene.missing(rows, EVERY), np.int16(UNLABELLED), classes)
+
+
+def _by_windows(run: SavedRun, scene: Scene, side: int) -> Iterator[np.ndarray]:
+    """A window that would pass the scene's edge is moved back within it."""
+    if side**2 > run.config.max_pixels:
+        raise Unreadable(scene.path, f"cannot be read in windows of {side:,}; raise --max_pixels")
+    down, across = (
+        [slice(max(0, min(start, n - side)), min(n, start + side)) for start in range(0, n, side)]
+        for n in scene.shape[:2]
+    )
+    for rows in with_progress(down, "Mapping", len(down), "rows"):
+        classes = np.full(len(across), UNLABELLED, np.int16)
+        for start in range(0, len(across), WINDOWS_AT_ONCE):
+            some = enumerate(across[start : start + WINDOWS_AT_ONCE], start)
+            windows = ((number, scene.read(rows, columns)) for number, columns in some)
+            images = {
+                number: run.format.convert(_whole(window, run.config.no_data), scene.path)
+                for number, window in windows
+                if window.mask.any(axis=2).mean() <= 0.5
+            }
+            if images:
+                outputs = predictions(run.model.predict_on_batch, np.stack([*images.values()]))
+                classes[[*images]] = outputs.argmax(axis=1)
+        yield classes[None]
+
+
+def _whole(window: np.ma.MaskedArray, no_data: float | None) -> np.ndarray:
+    if not np.ma.is_masked(window):
+        return window.data
+    return with_band_means(window) if no_data is None else filled(window.data, window.mask, no_data)
+
+
+def _free_path(folder: Path, scene: Scene) -> Path:
+    """No file is ever overwritten: it could be a true mask, or another scene's map."""
+    folder.mkdir(parents=True, exist_ok=True)
+    ends = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
+    paths = (folder / f"{scene.path.stem}{end}.{'tif' if scene.is_tiff else 'png'}" for end in ends)
+    return next(path for path in paths if not path.exists() and not path.is_symlink())

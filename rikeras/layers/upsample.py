@@ -1,0 +1,62 @@
+"""Equivariant enlarging, which undoes `Downsample2D`'s grid."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+from keras import ops
+
+from rikeras.base.arguments import Shape, Tensor
+from rikeras.geometry.turning import offsets_from_centre
+from rikeras.layers.grid import LONGEST_PRODUCT_SIDE
+from rikeras.layers.oriented import fold, unfold, wrong_shape
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+class Upsample2D(keras.layers.Layer):
+    """Called on `[small, like]`: enlarges `small` to the height and width of `like`, bilinearly.
+
+    Each is an image or an oriented map, and `small` has the sides that `Downsample2D` gives
+    `like`. The two grids share their centre, so the result turns with the image at odd sides too.
+    """
+
+    def build(self, input_shape: Any) -> None:
+        is_pair = len(input_shape) == 2 and all(isinstance(x, Sequence) for x in input_shape)
+        if not is_pair or not all(len(shape) in (4, 5) for shape in input_shape):
+            raise wrong_shape(self, "[small, like], each an image or an oriented map", input_shape)
+        self.compute_output_shape(input_shape)
+
+    def call(self, inputs: Sequence[Tensor]) -> Tensor:
+        small, like = inputs
+        self.compute_output_shape([tuple(small.shape), tuple(like.shape)])
+        maps = fold(small)
+        for axis in (1, 2):
+            maps = _enlarged(maps, axis, ops.shape(like)[axis])
+        return unfold(maps, *small.shape[3:])
+
+    def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
+        small, like = input_shape
+        if any(m and n and m != (n + 1) // 2 for m, n in zip(small[1:3], like[1:3], strict=True)):
+            raise wrong_shape(self, "small's sides to be half of like's, rounded up", input_shape)
+        return (small[0], *like[1:3], *small[3:])
+
+
+def _enlarged(maps: Tensor, axis: int, side: Any) -> Tensor:
+    old = ops.shape(maps)[axis]
+    last = ops.cast(old, "float32") - 1
+    places = ops.clip(offsets_from_centre(side) / 2 + last / 2, 0.0, last)
+    sides = tuple(maps.shape[1:3])
+    if isinstance(side, int) and None not in sides and side <= LONGEST_PRODUCT_SIDE:
+        # A small product has a far quicker gradient than a gather has.
+        shares = ops.relu(1 - ops.abs(places[:, None] - ops.arange(old, dtype="float32")))
+        lines = ops.reshape(maps, (-1, old, maps.shape[3] * (sides[1] if axis == 1 else 1)))
+        new = (side, sides[1]) if axis == 1 else (sides[0], side)
+        return ops.reshape(
+            ops.matmul(ops.cast(shares, maps.dtype), lines), (-1, *new, maps.shape[3])
+        )
+    before, after = (
+        ops.take(maps, ops.cast(cells, "int32"), axis)
+        for cells in (ops.floor(places), ops.ceil(places))
+    )
+    share = ops.reshape(places - ops.floor(places), (-1, 1, 1) if axis == 1 else (-1, 1))
+    return before + ops.cast(share, maps.dtype) * (after - before)

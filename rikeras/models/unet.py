@@ -1,0 +1,107 @@
+"""A U-Net (Ronneberger, Fischer and Brox, 2015) whose masks turn with the image."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from rikeras import layers
+from rikeras.base.arguments import Shape, Tensor, one_of, whole_number
+from rikeras.geometry.networks import WIDTHS
+from rikeras.layers.oriented import fold
+from rikeras.layers.residual import oriented_batch_norm
+from rikeras.models.common import (
+    class_probabilities,
+    compile_segmenter,
+    image_input,
+    require_quarter_turns,
+)
+from rikeras.models.cooling import CoolingModel
+from rikeras.models.invariant import HOT_RATE, MIN_FILTERS, WEIGHT_DECAY
+from rikeras.optimizers import FilterMuon
+
+WIDEST_LEVEL = 2
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+class OrientationMean(keras.layers.Layer):
+    """An oriented map -> an image. As a product, it is several times as quick as `mean`."""
+
+    def call(self, inputs: Tensor) -> Tensor:
+        orientations, channels = inputs.shape[3:]
+        shares = np.tile(np.eye(channels) / orientations, (orientations, 1))
+        return ops.matmul(fold(inputs), ops.cast(shares, inputs.dtype))
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (*input_shape[:3], input_shape[4])
+
+
+def build_unet_model(
+    input_shape: Sequence[int | None],
+    num_classes: int,
+    rotations: int = 4,
+    reflections: bool = False,
+    *,
+    width: str = "small",
+    stages: int = 3,
+) -> keras.Model:
+    """A compiled U-Net whose probabilities (N, H, W, classes) turn with the image, at any size.
+
+    `fit` takes integer masks (N, H, W), in which -1 means not labelled. Its learning rate falls
+    over the second half of each `fit`.
+
+    Args:
+        input_shape: (height, width, channels). Only the channels bind the model.
+        rotations: A multiple of 4.
+        reflections: Makes the masks follow a mirror too.
+        width: "tiny", "small", "medium", "large" or "xlarge".
+        stages: How often the map is halved. Each doubles the distance that a pixel can see.
+    """
+    trunk = unet_trunk(input_shape, num_classes, rotations, reflections, width, stages)
+    model = CoolingModel(trunk.input, class_probabilities(num_classes)(trunk.output), name="unet")
+    optimizer = FilterMuon(HOT_RATE, weight_decay=WEIGHT_DECAY, adam_weight_decay=WEIGHT_DECAY)
+    return compile_segmenter(model, optimizer)
+
+
+def unet_trunk(
+    input_shape: Sequence[int | None],
+    least_features: int,
+    rotations: int,
+    reflections: bool,
+    width: str,
+    stages: int,
+) -> keras.Model:
+    """Images -> features for each pixel."""
+    images = image_input((None, None, image_input(input_shape, any_size=True).shape[3]), True)
+    require_quarter_turns(rotations)
+    turning: Any = {"method": "bilinear" if rotations == 4 else "steerable", "use_bias": False}
+    turning["reflections"] = reflections
+    widest = WIDTHS[one_of("width", width, WIDTHS)] / (rotations * (1 + reflections))
+    filters = [
+        max(MIN_FILTERS, round(widest / 2 ** max(0, WIDEST_LEVEL - level)))
+        for level in range(whole_number("stages", stages) + 1)
+    ]
+
+    def normed(x: Tensor) -> Tensor:
+        return keras.layers.ReLU()(oriented_batch_norm()(x))
+
+    def convolve(x: Tensor, count: int) -> Tensor:
+        return normed(layers.GroupConv2D(count, 3, **turning)(x))
+
+    x = normed(layers.RotatedConv2D(filters[0], 3, rotations, **turning)(images))
+    skips = [convolve(x, filters[0])]
+    for count in filters[1:]:
+        skips.append(convolve(convolve(layers.Downsample2D("smooth")(skips[-1]), count), count))
+    x = skips.pop()
+    for level, skip in reversed([*enumerate(skips)]):
+        # Narrowed before it is enlarged, and added instead of joined: a third of the usual work.
+        x = layers.Upsample2D()([layers.GroupConv2D(filters[level], 1, **turning)(x), skip])
+        count = (
+            filters[level]
+            if level
+            else max(filters[0], whole_number("num_classes", least_features))
+        )
+        x = convolve(keras.layers.Add()([x, skip]), count)
+    return keras.Model(images, OrientationMean()(x), name="unet")

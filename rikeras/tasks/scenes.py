@@ -1,0 +1,234 @@
+"""From images and masks of any size to patches, and to a plan for learning them."""
+
+import dataclasses
+import math
+import statistics
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from rikeras.base.arguments import InputError
+from rikeras.base.progress import with_progress
+from rikeras.data.feeding import crops
+from rikeras.data.feeding.splits import Earlier, make_splits, with_few_labels
+from rikeras.data.options import DataOptions
+from rikeras.data.parts import Part
+from rikeras.data.reading.formats import ImageFormat, choose_format, white_level
+from rikeras.data.reading.images import Reader, Unreadable
+from rikeras.data.reading.masks import UNLABELLED, Survey, learn_coding
+from rikeras.data.reading.scenes import Scene
+from rikeras.data.sources.columns import Columns
+from rikeras.data.sources.listing import Entry
+from rikeras.data.sources.loading import Loader, refusal
+from rikeras.data.sources.pairs import list_pairs
+from rikeras.data.store import stored_pairs
+from rikeras.tasks.dataset import Dataset
+
+T = TypeVar("T")
+
+THICK = 16  # Pixels across. Wider things need a wider view.
+SCRIBBLED, FEW_PIXELS = 0.25, 5000  # The share of labelled pixels, and their number.
+SCENES_SAMPLED, VALIDATION_PATCHES = 16, 48
+
+
+class Pair(NamedTuple):
+    """It opens its files only when asked, so that a thousand pairs hold no pixels."""
+
+    image: Path
+    mask: Path
+    reader: Reader
+
+    def open(self) -> tuple[Scene, Scene]:
+        image, mask = Scene(self.image, self.reader), Scene(self.mask, self.reader, is_mask=True)
+        if image.shape[:2] != mask.shape[:2]:
+            sizes = ["×".join(map(str, each.shape[:2])) for each in (mask, image)]
+            raise Unreadable(self.mask, f"is {sizes[0]}, but {self.image} is {sizes[1]}")
+        return image, mask
+
+    def readers(self, task: Any) -> tuple[crops.Read, crops.Read, tuple[int, ...]]:
+        """Of the model's pixels, and of the classes. A pixel with no data is not labelled."""
+        (image, mask), coding = self.open(), task.coding
+
+        def classes(rows: slice, columns: slice) -> np.ndarray:
+            found = coding.classes(mask, rows, columns)
+            return np.where(image.missing(rows, columns), np.int8(UNLABELLED), found)
+
+        return pixel_reader(image, task), classes, image.shape[:2]
+
+
+def pixel_reader(scene: Scene, task: Any) -> crops.Read:
+    return partial(scene.pixels, ImageFormat(**task.learnt["format"]), task.learnt["fill"])
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SceneDataset(Dataset):
+    """`train` and `validation` hold patches. The images of `scenes`, and of `test`, are `Pair`s."""
+
+    scenes: dict[str, Part]
+
+    @property
+    def parts(self) -> dict[str, Part]:
+        return self.scenes
+
+    @property
+    def cropping(self) -> crops.Cropping:
+        return crops.Cropping(**self.task.learnt["cropping"])
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return crops.class_counts(self.train, self.cropping, len(self.task.names))
+
+    def batches(self, scaling: Any, *settings: Any, **options: Any) -> Any:
+        shared = {name: options[name] for name in ("worker", "workers")}
+        return crops.crop_batches(
+            self.train, self.cropping, self.counts, scaling, *settings, self.task.move, **shared
+        )
+
+    def example(self) -> tuple[np.ndarray, np.ndarray]:
+        first = crops.cores(self.train.select(slice(1)), self.cropping)
+        return np.float32(first.images), first.labels  # type: ignore[return-value]
+
+
+def load_scenes(task: Any, data: DataOptions, earlier: Earlier | None) -> SceneDataset:
+    loader = Loader(Reader.of(data), 0, data.skip_unreadable)
+    listing = list_pairs(data.data, task.masks, Columns.of(data))
+    loader.found.add_findings(listing)
+
+    def survey(pair: Pair) -> tuple[Any, Survey]:
+        image, mask = pair.open()
+        return image.header, Survey.of(mask)
+
+    every = as_part(listing.entries, loader.reader)
+    every, surveyed = usable(every, survey, loader)
+    found = dict(zip(every.files, surveyed, strict=True))
+    names = {str(entry.path): entry.part for entry in listing.entries}
+    of_part = np.array([names[path] for path in every.files])
+    parts = {name: every.select(of_part == name) for name in dict.fromkeys(of_part.tolist())}
+    if "train" not in parts:
+        raise InputError("No image with a mask is in the train part.")
+    validation, test = data.fractions().values()
+    scenes = make_splits(parts, data.seed, validation, test, task.strata, earlier, needs_test=False)
+    if data.labels:
+        scenes = with_few_labels(scenes, data.labels, data.seed, task.strata)
+
+    # A class that a random split leaves out of training is still a class.
+    coding, notes, thickness = learn_coding(
+        [found[x][1] for x in parts["train"].files], task.ignore
+    )
+    loader.found.notes += notes
+    loader.kinds = Counter(found[path][0] for path in scenes.train.files)
+    loader.format, fill = _format(scenes.train, loader)
+    learnt = {"coding": vars(coding), "format": vars(loader.format), "fill": fill}
+    task = task.replace(names=coding.names, learnt=learnt)
+
+    checked = {
+        name: usable(part, partial(count_classes, task), loader)
+        for name, part in scenes.parts.items()
+    }
+    unlabelled, *pixels = np.sum(
+        [np.zeros(len(task.names) + 1, int), *checked["train"][1]], axis=0
+    ).tolist()
+    if not sum(pixels):
+        raise InputError("No pixel of the training images has both data and a label.")
+    task = task.replace(learnt=learnt | _plan(pixels, unlabelled, thickness, loader))
+    cropping = crops.Cropping(**task.learnt["cropping"])
+    train, held = (
+        _patches(checked[x][0], task, cropping, loader.format) for x in ("train", "validation")
+    )
+    held = crops.cores(held.sample(VALIDATION_PATCHES), cropping)
+    kept = {name: part for name, (part, _) in checked.items()}
+    return SceneDataset(
+        train, held, kept["test"], loader=loader, task=task, given_parts=(*parts,), scenes=kept
+    )
+
+
+def count_classes(task: Any, pair: Pair) -> np.ndarray:
+    """The unlabelled pixels, and then each class's."""
+    (pixels, classes, _), bands = pair.readers(task), pair.open()[0].bands()
+    total = np.zeros(len(task.names) + 1, int)
+    for rows in bands:
+        pixels(rows, slice(None))  # To name a damaged file before the training, not after.
+        total += np.bincount(classes(rows, slice(None)).ravel() + 1, minlength=len(total))
+    return total
+
+
+def as_part(entries: Sequence[Entry], reader: Reader) -> Part:
+    pairs = (Pair(entry.path, Path(entry.label), reader) for entry in entries)
+    paths, masks, _, groups = zip(*entries, strict=True)
+    return Part(
+        np.fromiter(pairs, object),
+        np.array(masks, object),
+        np.array([*map(str, paths)], object),
+        np.array(groups) if any(groups) else None,
+    )
+
+
+def usable(part: Part, work: Callable[[Pair], T], loader: Loader) -> tuple[Part, list[T]]:
+    """The pairs for which `work` succeeds, and its results."""
+    results, problems = {}, {}
+    for row in with_progress(range(len(part)), "Reading", len(part), "images"):
+        try:
+            results[row] = work(part.images[row])
+        except Unreadable as error:
+            problems[str(error.path)] = error.reason
+    if problems and not (loader.skip_unreadable and results):
+        raise refusal(problems, can_skip=bool(results))
+    loader.found.left_out |= problems
+    loader.unreadable += len(problems)
+    return part.select(np.array([*results], int)), [*results.values()]
+
+
+def _format(train: Part, loader: Loader) -> tuple[ImageFormat, list[float]]:
+    """Also gives what stands in for no data: each band's mean, in a sample."""
+    form = choose_format([*loader.kinds.elements()], 0)
+    samples = []
+    for pair in train.sample(SCENES_SAMPLED).images:
+        scene = Scene(pair.image, pair.reader)
+        if scene.shape[2] == form.shape[2]:
+            try:
+                pixels = scene.read(scene.bands()[len(scene.bands()) // 2]).reshape(
+                    -1, form.shape[2]
+                )
+            except Unreadable:  # It will be named with the others.
+                continue
+            samples.append(np.ma.compress_rows(pixels[:: len(pixels) // 10_000 + 1]))
+    values = np.vstack([np.zeros((0, form.shape[2]), form.dtype), *samples]).astype(form.dtype)
+    white = white_level(values) if values.size or form.dtype == "uint8" else None
+    fill = values.mean(axis=0, dtype=float) if values.size else np.zeros(form.shape[2])
+    fill = fill if loader.reader.no_data is None else np.full_like(fill, loader.reader.no_data)
+    fill = fill if form.storage == "float32" else np.rint(fill)
+    shape: Any = (None, None, form.shape[2])
+    return dataclasses.replace(
+        form, shape=shape, white=white, resizes=False, may_turn=False
+    ), fill.tolist()
+
+
+def _plan(pixels: list[int], unlabelled: int, thickness: float, loader: Loader) -> dict[str, Any]:
+    """The depth, the crops and the loss, by rules like those of nnU-Net (Isensee et al., 2021)."""
+    assert loader.format
+    shapes, total = [*loader.kinds.elements()], sum(pixels)
+    side = statistics.median_high(min(each[:2]) for each in shapes)
+    stages = 2 if total < FEW_PIXELS else 4 if thickness >= THICK else 3
+    stages = max(1, min(stages, int(math.log2(max(side, 8) / 8))))
+    cell = 2 ** max(stages, 3)
+    crop = max(16, min(96 if stages == 4 else 64, side // cell * cell))
+    is_unequal = min(filter(None, pixels)) < total / len(pixels) / 2
+    cropping = crops.Cropping(
+        side=crop,
+        core=min(2 * crop, max(max(each[:2]) for each in shapes)),
+        rare_share=1 if total < SCRIBBLED * (total + unlabelled) else is_unequal / 3,
+        changes_light=loader.format.dtype == "uint8" and loader.format.shape[2] <= 3,
+    )
+    return {"pixels": pixels, "stages": stages, "dice": is_unequal, "cropping": cropping._asdict()}
+
+
+def _patches(scenes: Part, task: Any, cropping: crops.Cropping, form: ImageFormat) -> Part:
+    pairs = with_progress(scenes.images, "Cutting", len(scenes), "images")  # type: ignore[arg-type]
+    cut = (each for pair in pairs for each in crops.patches(*pair.readers(task), cropping))
+    sides = (cropping.core + 2 * cropping.margin,) * 2
+    stored = ((form.stored(image), labels) for image, labels in cut)
+    return Part(*stored_pairs(stored, ((*sides, form.shape[2]), form.storage), (sides, "int8")))
