@@ -9,7 +9,14 @@ from tests.support import ROOT, run_python
 ORDER = """base geometry losses optimizers schedules layers models data evaluation tasks runs
            serving training inference cli"""
 USE_TENSORFLOW = ("base/replicas", "models/thesis", "data", "evaluation/tf32")
-USE_TENSORFLOW += ("evaluation/remembering", "tasks", "runs/devices", "serving", "training")
+USE_TENSORFLOW += (
+    "models/folding",
+    "evaluation/remembering",
+    "tasks",
+    "runs/devices",
+    "serving",
+    "training",
+)
 
 
 def imports_by_module():

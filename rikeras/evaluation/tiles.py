@@ -8,8 +8,9 @@ import numpy as np
 
 from rikeras.base import keras_private
 from rikeras.base.progress import with_progress
-from rikeras.evaluation.angles import predictions
+from rikeras.evaluation.tf32 import without_tf32
 from rikeras.layers import Upsample2D
+from rikeras.models.folding import folded_function
 
 TILE_SIDE = 768
 REACH = 10  # A pixel's answer depends on fewer cells than this each way, in the coarsest map.
@@ -34,24 +35,30 @@ def spans(side: int, cell: int, tile: int) -> list[tuple[slice, slice]]:
     ]
 
 
-def tiled(
-    model: keras.Model, read: Read, sides: tuple[int, ...], tile: int | None = None
-) -> Iterator[tuple[slice, slice, np.ndarray]]:
-    """Rows, columns and their probabilities, a row of tiles at a time."""
-    cell = 2 ** sum(isinstance(x, Upsample2D) for x in keras_private.nested_layers(model))
-    tiles = [*itertools.product(*(spans(side, cell, tile or TILE_SIDE) for side in sides[:2]))]
-    for both in with_progress(tiles, "Mapping", len(tiles), "tiles"):
-        outputs = predictions(model.predict_on_batch, read(both[0][0], both[1][0])[None])[0]
-        within = (slice(own.start - seen.start, own.stop - seen.start) for seen, own in both)
-        yield both[0][1], both[1][1], outputs[tuple(within)]
+class Tiler:
+    def __init__(self, model: keras.Model, tile: int | None = None) -> None:
+        self._run, self._tile = folded_function(model), tile or TILE_SIDE
+        self._cell = 2 ** sum(isinstance(x, Upsample2D) for x in keras_private.nested_layers(model))
 
+    @without_tf32()
+    def whole(self, pixels: np.ndarray) -> np.ndarray:
+        """Each pixel's probabilities."""
+        return self._run(pixels[None])[0]
 
-def class_bands(
-    model: keras.Model, read: Read, sides: tuple[int, ...]
-) -> Iterator[tuple[slice, np.ndarray]]:
-    """Rows of the whole width, and each pixel's likeliest class."""
-    classes = (
-        (rows, each.argmax(axis=2).astype(np.int16)) for rows, _, each in tiled(model, read, sides)
-    )
-    for rows, tiles in itertools.groupby(classes, lambda each: each[0]):
-        yield rows, np.hstack([each for _, each in tiles])
+    def tiles(
+        self, read: Read, sides: tuple[int, ...]
+    ) -> Iterator[tuple[slice, slice, np.ndarray]]:
+        """Rows, columns and their probabilities, a row of tiles at a time."""
+        tiles = [*itertools.product(*(spans(side, self._cell, self._tile) for side in sides[:2]))]
+        for both in with_progress(tiles, "Mapping", len(tiles), "tiles"):
+            (rows, own_rows), (columns, own_columns) = both
+            within = (slice(own.start - seen.start, own.stop - seen.start) for seen, own in both)
+            yield own_rows, own_columns, self.whole(read(rows, columns))[tuple(within)]
+
+    def class_bands(self, read: Read, sides: tuple[int, ...]) -> Iterator[tuple[slice, np.ndarray]]:
+        """Rows of the whole width, and each pixel's likeliest class."""
+        tiles = (
+            (rows, x.argmax(axis=2).astype(np.int16)) for rows, _, x in self.tiles(read, sides)
+        )
+        for rows, band in itertools.groupby(tiles, lambda each: each[0]):
+            yield rows, np.hstack([classes for _, classes in band])

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from rikeras.data.reading.no_data import filled, with_band_means
 from rikeras.data.reading.scenes import EVERY, Scene
 from rikeras.evaluation.angles import predictions
 from rikeras.evaluation.remembering import AT_ONCE
-from rikeras.evaluation.tiles import class_bands
+from rikeras.evaluation.tiles import Tiler
 from rikeras.runs.saved_run import SavedRun
 from rikeras.tasks.scenes import pixel_reader
 
@@ -26,6 +27,7 @@ def maps(run: SavedRun, files: list[Path], folder: str | None, window: int | Non
     """For each file, `Unreadable`, or its path, its map's, and each class's share of it."""
     reader, count = Reader.of(run.config), len(run.task.names)
     coding = Coding("indices", range(count), class_colours(count)) if window else run.task.coding  # type: ignore[attr-defined]
+    classify = partial(_by_windows, window) if window else partial(_by_pixels, Tiler(run.model))
     for path in with_progress(files, "Predicting", len(files), "files"):
         counts = np.zeros(count + 1, int)
 
@@ -35,9 +37,7 @@ def maps(run: SavedRun, files: list[Path], folder: str | None, window: int | Non
 
         try:
             scene = Scene(path, reader)
-            bands = map(
-                counted, _by_windows(run, scene, window) if window else _by_pixels(run, scene)
-            )
+            bands = map(counted, classify(run, scene))
             if output := folder and _free_path(Path(folder), scene):
                 write_map(output, bands, scene, coding, window or 1)
             for _ in bands:
@@ -48,12 +48,12 @@ def maps(run: SavedRun, files: list[Path], folder: str | None, window: int | Non
             yield (str(path), str(output or ""), *(counts[1:] / max(1, counts[1:].sum())).tolist())
 
 
-def _by_pixels(run: SavedRun, scene: Scene) -> Iterator[np.ndarray]:
-    for rows, classes in class_bands(run.model, pixel_reader(scene, run.task), scene.shape):
+def _by_pixels(tiler: Tiler, run: SavedRun, scene: Scene) -> Iterator[np.ndarray]:
+    for rows, classes in tiler.class_bands(pixel_reader(scene, run.task), scene.shape):
         yield np.where(scene.missing(rows, EVERY), np.int16(UNLABELLED), classes)
 
 
-def _by_windows(run: SavedRun, scene: Scene, side: int) -> Iterator[np.ndarray]:
+def _by_windows(side: int, run: SavedRun, scene: Scene) -> Iterator[np.ndarray]:
     """A window that would pass the scene's edge is moved back within it."""
     if side**2 > run.config.max_pixels:
         raise Unreadable(scene.path, f"cannot be read in windows of {side:,}; raise --max_pixels")
@@ -69,7 +69,7 @@ def _by_windows(run: SavedRun, scene: Scene, side: int) -> Iterator[np.ndarray]:
             images = {
                 number: run.format.convert(_whole(window, run.config.no_data), scene.path)
                 for number, window in windows
-                if window.mask.any(axis=2).mean() <= 0.5
+                if np.ma.getmaskarray(window).any(axis=2).mean() <= 0.5
             }
             if images:
                 outputs = predictions(run.model.predict_on_batch, np.stack([*images.values()]))
@@ -80,7 +80,11 @@ def _by_windows(run: SavedRun, scene: Scene, side: int) -> Iterator[np.ndarray]:
 def _whole(window: np.ma.MaskedArray, no_data: float | None) -> np.ndarray:
     if not np.ma.is_masked(window):
         return window.data
-    return with_band_means(window) if no_data is None else filled(window.data, window.mask, no_data)
+    return (
+        with_band_means(window)
+        if no_data is None
+        else filled(window.data, np.ma.getmaskarray(window), no_data)
+    )
 
 
 def _free_path(folder: Path, scene: Scene) -> Path:

@@ -117,7 +117,11 @@ class TurnedConv(Configured):
             if relu:  # It went before the reshape, to fuse with the convolution.
                 return unfold(outputs, self.orientations, self.filters)
         else:
-            outputs = self._convolve(images, self._kernels(plan), plan)
+            # On some processors, oneDNN convolves one image hundreds of times as slowly as two.
+            is_alone = images.shape[0] == 1 and not plan and is_float32_on_cpu(images)
+            batch = ops.concatenate([images, images]) if is_alone else images
+            outputs = self._convolve(batch, self._kernels(plan), plan)
+            outputs = outputs[:1] if is_alone else outputs
             if self.use_bias:  # Broadcasting over a last axis of a few filters would be slow.
                 outputs = ops.add(outputs, ops.tile(self.bias, [self.orientations]))
         return self.activation(unfold(outputs, self.orientations, self.filters))

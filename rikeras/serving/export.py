@@ -18,8 +18,8 @@ from rikeras.base.arguments import InputError, number
 from rikeras.data.options import MAX_PIXELS
 from rikeras.data.reading.formats import ImageFormat
 from rikeras.data.reading.no_data import HUGE
+from rikeras.models.folding import folded
 from rikeras.serving import edge, image_bytes
-from rikeras.serving.folding import folded
 from rikeras.serving.versions import publish
 from rikeras.serving.warmup import write_warmup
 from rikeras.tasks import Task

@@ -1,19 +1,19 @@
 """Dice and IoU of a model of masks, on whole scenes and on turned windows of them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rikeras.base.arguments import Model
 from rikeras.base.progress import with_progress
 from rikeras.data.feeding.augmentation import Change
 from rikeras.data.reading.masks import UNLABELLED, as_rgb
-from rikeras.evaluation.angles import ANGLES, predictions
-from rikeras.evaluation.tiles import class_bands
-from rikeras.tasks.scenes import Pair
+from rikeras.evaluation.angles import ANGLES
+from rikeras.evaluation.tiles import Tiler
+from rikeras.tasks.scenes import Pair, pairs_of
 from rikeras.tasks.scoring import Exam, no_scores
 
 WINDOW, PICTURE_SIDE = 320, 600
@@ -50,24 +50,22 @@ def mean_overlaps(matrix: np.ndarray) -> np.ndarray:
 
 def score_scenes(
     task: Any, exam: Exam, turned_limit: int, on_upright: Callable[[float], None]
-) -> tuple[dict[str, Any], list[Example]]:
+) -> tuple[dict[str, Any], Iterable[Example]]:
     """The scores of metrics.json, and the best, the median and the worst image."""
-    model, pairs = (
-        exam.models[0],
-        with_progress(exam.part.images, "Testing", len(exam.part), "images"),
-    )  # type: ignore[arg-type]
-    matrices = {pair: x for pair in pairs if (x := _upright(task, model, pair)[0]).any()}
+    tiler = Tiler(exam.models[0])
+    pairs = with_progress(pairs_of(exam.part), "Testing", len(exam.part), "images")
+    matrices = {pair: x for pair in pairs if (x := _upright(task, tiler, pair)[0]).any()}
     if not matrices:
         return no_scores(task), []
     upright = mean_overlaps(total := np.sum([*matrices.values()], axis=0))
     on_upright(upright[0])
 
     windows = [
-        x for pair in exam.part.sample(turned_limit).images if (x := labelled_window(task, pair))
+        *filter(None, map(partial(labelled_window, task), pairs_of(exam.part.sample(turned_limit))))
     ]
     angles = [angle for angle in ANGLES.tolist() if angle < 90]
     found = [
-        _turned(task, model, windows, x) for x in with_progress(angles, "Turning", 12, "angles")
+        _turned(task, tiler, windows, x) for x in with_progress(angles, "Turning", 12, "angles")
     ]
     # The windows may be easy or hard. They tell only what each turn changes.
     turned = dict(zip(angles, np.clip(upright + (found - found[0]), 0, 1).tolist(), strict=True))
@@ -91,7 +89,7 @@ def score_scenes(
             "upright": len(matrices),
             **dict.fromkeys(("any_angle", "worst_angle"), len(windows)),
         },
-    }, (_example(task, model, pair, shown[pair]) for pair in ranked if pair in shown)  # type: ignore[return-value]
+    }, (_example(task, tiler, pair, shown[pair]) for pair in ranked if pair in shown)
 
 
 def labelled_window(
@@ -109,18 +107,18 @@ def labelled_window(
     return None
 
 
-def _upright(task: Any, model: Model, pair: Pair) -> tuple[np.ndarray, list[np.ndarray]]:
+def _upright(task: Any, tiler: Tiler, pair: Pair) -> tuple[np.ndarray, list[np.ndarray]]:
     """The confusion matrix; and the pixels, the truth and the answer, at a picture's size."""
     pixels, classes, sides = pair.readers(task)
     step, matrix, thinned = math.ceil(max(sides) / PICTURE_SIDE), 0, []
-    for rows, found in class_bands(model, pixels, sides):
+    for rows, found in tiler.class_bands(pixels, sides):
         truth = classes(rows, slice(None))
         matrix += confusion(truth, found, len(task.names))  # type: ignore[assignment]
         thinned.append([x[-rows.start % step :: step, ::step].copy() for x in (truth, found)])
     return matrix, [*map(np.vstack, zip(*thinned, strict=True))]  # type: ignore[return-value]
 
 
-def _turned(task: Any, model: Model, windows: list[Any], degrees: float) -> np.ndarray:
+def _turned(task: Any, tiler: Tiler, windows: list[Any], degrees: float) -> np.ndarray:
     change, matrix = Change.turning([degrees]), np.zeros((len(task.names),) * 2, int)
     for pixels, classes in windows:
         # The corners that a turn brings in repeat this rim, and so are not judged.
@@ -128,13 +126,13 @@ def _turned(task: Any, model: Model, windows: list[Any], degrees: float) -> np.n
             0, 1:-1, 1:-1
         ]
         turned = change(np.ascontiguousarray(pixels[None])).numpy()
-        found = predictions(model.predict_on_batch, turned)[0].argmax(axis=2)
+        found = tiler.whole(turned[0]).argmax(axis=2)
         matrix += confusion(truth.numpy(), found, len(matrix))
     return mean_overlaps(matrix)
 
 
-def _example(task: Any, model: Model, pair: Pair, title: str) -> Example:
-    matrix, (truth, found) = _upright(task, model, pair)
+def _example(task: Any, tiler: Tiler, pair: Pair, title: str) -> Example:
+    matrix, (truth, found) = _upright(task, tiler, pair)
     pixels, _, sides = pair.readers(task)
     step = math.ceil(max(sides) / PICTURE_SIDE)
     bands = (

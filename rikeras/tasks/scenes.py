@@ -83,14 +83,14 @@ class SceneDataset(Dataset):
         return crops.class_counts(self.train, self.cropping, len(self.task.names))
 
     def batches(self, scaling: Any, *settings: Any, **options: Any) -> Any:
-        shared = {name: options[name] for name in ("worker", "workers")}
+        shared = {"move": self.task.move} | {x: options[x] for x in ("worker", "workers")}
         return crops.crop_batches(
-            self.train, self.cropping, self.counts, scaling, *settings, self.task.move, **shared
+            self.train, self.cropping, self.counts, scaling, *settings, **shared
         )
 
     def example(self) -> tuple[np.ndarray, np.ndarray]:
         first = crops.cores(self.train.select(slice(1)), self.cropping)
-        return np.float32(first.images), first.labels  # type: ignore[return-value]
+        return np.asarray(first.images, "float32"), first.labels
 
 
 def load_scenes(task: Any, data: DataOptions, earlier: Earlier | None) -> SceneDataset:
@@ -167,12 +167,16 @@ def as_part(entries: Sequence[Entry], reader: Reader) -> Part:
     )
 
 
+def pairs_of(part: Part) -> list[Pair]:
+    return np.asarray(part.images).tolist()
+
+
 def usable(part: Part, work: Callable[[Pair], T], loader: Loader) -> tuple[Part, list[T]]:
     """The pairs for which `work` succeeds, and its results."""
     results, problems = {}, {}
-    for row in with_progress(range(len(part)), "Reading", len(part), "images"):
+    for row, pair in with_progress(enumerate(pairs_of(part)), "Reading", len(part), "images"):
         try:
-            results[row] = work(part.images[row])
+            results[row] = work(pair)
         except Unreadable as error:
             problems[str(error.path)] = error.reason
     if problems and not (loader.skip_unreadable and results):
@@ -186,7 +190,7 @@ def _format(train: Part, loader: Loader) -> tuple[ImageFormat, list[float]]:
     """Also gives what stands in for no data: each band's mean, in a sample."""
     form = choose_format([*loader.kinds.elements()], 0)
     samples = []
-    for pair in train.sample(SCENES_SAMPLED).images:
+    for pair in pairs_of(train.sample(SCENES_SAMPLED)):
         scene = Scene(pair.image, pair.reader)
         if scene.shape[2] == form.shape[2]:
             try:
@@ -227,8 +231,11 @@ def _plan(pixels: list[int], unlabelled: int, thickness: float, loader: Loader) 
 
 
 def _patches(scenes: Part, task: Any, cropping: crops.Cropping, form: ImageFormat) -> Part:
-    pairs = with_progress(scenes.images, "Cutting", len(scenes), "images")  # type: ignore[arg-type]
-    cut = (each for pair in pairs for each in crops.patches(*pair.readers(task), cropping))
+    readers = (
+        x.readers(task) for x in with_progress(pairs_of(scenes), "Cutting", len(scenes), "images")
+    )
+    cut = (patch for each in readers for patch in crops.patches(cropping, *each))
     sides = (cropping.core + 2 * cropping.margin,) * 2
     stored = ((form.stored(image), labels) for image, labels in cut)
-    return Part(*stored_pairs(stored, ((*sides, form.shape[2]), form.storage), (sides, "int8")))
+    images, labels = stored_pairs(stored, ((*sides, form.shape[2]), form.storage), (sides, "int8"))
+    return Part(images, labels)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import rikeras
 from rikeras.layers import device, grid, spectral
-from rikeras.serving.folding import folded
+from rikeras.models.folding import folded
 from tests.support import noise, numpy_conv, turned_map
 
 sides = st.integers(1, 21)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.ndimage import map_coordinates
 
 import rikeras
-from rikeras.evaluation.tiles import spans, tiled
+from rikeras.evaluation.tiles import Tiler, spans
 from rikeras.losses import MaskLoss
 from tests.support import noise, rot90
 
@@ -66,7 +66,7 @@ def test_tiles_cover_a_side_once_on_the_scenes_own_grid(side, cell):
 def test_tiles_give_the_whole_scenes_answer(unet):
     scene = noise(131, 202, 1)
     found, count = np.zeros((131, 202, 2)), 0
-    for rows, columns, each in tiled(unet, lambda *window: scene[window], scene.shape, 130):
+    for rows, columns, each in Tiler(unet, 130).tiles(lambda *window: scene[window], scene.shape):
         found[rows, columns], count = each, count + 1
     assert count == 6
     np.testing.assert_allclose(found, unet(np.stack([scene] * 2))[0], atol=1e-5)

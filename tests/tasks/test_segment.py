@@ -199,7 +199,7 @@ def test_a_frozen_decoder_turns_exactly_and_leaves_no_seams(weights, in_tmp_path
     splits, config = load_data(TrainConfig(data="data", model="frozen"))
     model = config.spec.for_prediction(build_model(config, splits))
     scene, found = np.float32(blobs(37, 715, 0)[0][..., None] / 255), np.zeros((37, 715, 3))
-    for rows, columns, each in tiles.tiled(model, lambda *x: scene[x], scene.shape, 480):
+    for rows, columns, each in tiles.Tiler(model, 480).tiles(lambda *x: scene[x], scene.shape):
         found[rows, columns] = each
     turned = model(np.rot90(scene)[None].copy())[0]
     np.testing.assert_allclose(np.rot90(found), turned, atol=1e-5)

@@ -40,7 +40,7 @@ class Cropping(NamedTuple):
 
 
 def patches(
-    pixels: Read, classes: Read, sides: tuple[int, ...], cropping: Cropping
+    cropping: Cropping, pixels: Read, classes: Read, sides: tuple[int, ...]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Only those with a labelled pixel in their core."""
     core, margin = cropping.core, cropping.margin

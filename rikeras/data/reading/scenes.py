@@ -56,7 +56,8 @@ class Scene:
 
     @property
     def header(self) -> Header:
-        return Header(*self.shape, self.dtype.name, self.marker is not None)  # type: ignore[call-arg]
+        height, width, bands = self.shape
+        return Header(height, width, bands, self.dtype.name, self.marker is not None)
 
     def bands(self) -> list[slice]:
         """The rows, a few million pixels at a time."""
@@ -86,7 +87,9 @@ class Scene:
         window = self.read(rows, columns)
         pixels = form.at_own_size(window.filled(0), self.path)
         if np.ma.is_masked(window):
-            return np.where(window.mask.any(axis=2, keepdims=True), np.float32(fill), pixels)
+            return np.where(
+                np.ma.getmaskarray(window).any(axis=2, keepdims=True), np.float32(fill), pixels
+            )
         return pixels
 
     @cached_property

@@ -120,10 +120,6 @@ def _shared(image: Path, mask: str) -> int:
     return len({*image.absolute().parents} & {*Path(mask).absolute().parents})
 
 
-def _shared(image: Path, mask: str) -> int:
-    return len({*image.absolute().parents} & {*Path(mask).absolute().parents})
-
-
 def _images_and_masks(
     root: Path, masks: str | None, listing: Listing
 ) -> tuple[list[Named], list[Named]]:

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import keras
 import tensorflow as tf
@@ -33,6 +34,15 @@ def folded(model: keras.Model, fourier: bool = False) -> Iterator[None]:
             stack.callback(setattr, layer, "dtype_policy", policy)
         with keras_private.overriding({layer: _stock_changes(layer, export) for layer in layers}):
             yield
+
+
+def folded_function(model: keras.Model) -> Callable[[Any], Any]:
+    """Predicts NumPy images with the weights as they are now, and as quickly as an export does."""
+    images = tf.TensorSpec((None, *model.input_shape[1:]))
+    with folded(model):
+        function = tf.function(lambda x: model(x, training=False), autograph=False)
+        traced = function.get_concrete_function(images)
+    return lambda x: traced(tf.constant(x, tf.float32)).numpy()
 
 
 def _stock_changes(layer: keras.Layer, export: Export) -> dict[str, Call]:

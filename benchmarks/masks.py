@@ -1,0 +1,117 @@
+"""Masks by `rikeras train`, beside a plain U-Net that trains as long on the same crops."""
+
+import argparse
+import json
+import math
+import time
+from pathlib import Path
+
+import keras
+import numpy as np
+from keras import layers
+from PIL import Image
+from scipy import ndimage
+from sklearn.metrics import f1_score
+
+from rikeras.cli.flags import parse_config
+from rikeras.data.feeding.scaling import with_scaling
+from rikeras.evaluation.tiles import Tiler
+from rikeras.layers import Downsample2D, Upsample2D
+from rikeras.layers.residual import stock_batch_norm
+from rikeras.optimizers import FilterMuon
+from rikeras.tasks.scene_scoring import confusion, mean_overlaps
+from rikeras.training import train
+from rikeras.training.optimizing import WARMUP_SHARE
+from rikeras.training.recipes import build_scaling, load_data
+
+SOURCES = {"drive": ["--masks=1st_manual"], "dubai": ["--ignore=9B9B9B,000000"]}
+ANGLES = (11.25, 22.5, 33.75, 45)  # Mirrored, these are the rest of a quarter turn.
+TURNED_IMAGES = 5
+
+
+def plain_unet(splits, width):
+    """Ours in stock convolutions. It keeps the smooth pooling, which helps it too."""
+
+    def convolve(x, count):
+        x = layers.Conv2D(count, 3, padding="same", use_bias=False)(x)
+        return layers.ReLU()(stock_batch_norm()(x))
+
+    filters = [width * 2 ** min(level, 2) for level in range(splits.task.learnt["stages"] + 1)]
+    images = keras.Input((None, None, splits.format.shape[2]))
+    skips = [convolve(convolve(images, width), width)]
+    for count in filters[1:]:
+        skips.append(convolve(convolve(Downsample2D("smooth")(skips[-1]), count), count))
+    x = skips.pop()
+    for skip, count in reversed([*zip(skips, filters, strict=False)]):
+        x = Upsample2D()([layers.Conv2D(count, 1, use_bias=False)(x), skip])
+        x = convolve(layers.Add()([x, skip]), count)
+    return keras.Model(images, splits.task.head(x))
+
+
+def train_plain(splits, config, width, seconds):
+    keras.utils.set_random_seed(config.seed)
+    decay = {"weight_decay": config.weight_decay, "adam_weight_decay": config.weight_decay}
+    model = splits.task.compile(plain_unet(splits, width), FilterMuon(0.0, **decay), 0)
+    scaling, settings = build_scaling(config, splits), (config.augmentation, config.seed, 0)
+    batches = iter(splits.batches(scaling, config.batch_size, *settings, worker=0, workers=1))
+    model.train_on_batch(*next(batches))
+    start = time.perf_counter()
+    while (done := (time.perf_counter() - start) / seconds) < 1:
+        shape = min(done / WARMUP_SHARE, (1 + math.cos(math.pi * done)) / 2)
+        model.optimizer.learning_rate = config.learning_rate * shape
+        model.train_on_batch(*next(batches))
+    return with_scaling(model, scaling)
+
+
+def score_dubai(tiler, splits):
+    matrix = 0
+    for pair in splits.test.images:
+        pixels, classes, sides = pair.readers(splits.task)
+        for rows, found in tiler.class_bands(pixels, sides):
+            matrix += confusion(classes(rows, slice(None)), found, len(splits.task.names))
+    return {"mean IoU": mean_overlaps(matrix)[0]}
+
+
+def score_drive(tiler, splits):
+    """F1 inside the field of view. A turned image's map is turned back, so no truth is blurred."""
+    cases = []
+    for pair in splits.test.images:
+        field = pair.image.parents[1] / "mask" / f"{pair.image.stem}_mask.gif"
+        image, *masks = (np.asarray(Image.open(path)) for path in (pair.image, pair.mask, field))
+        cases.append((np.float32(image), *(each > 0 for each in masks)))
+
+    def f1(cases, vessels):
+        pairs = [(truth[field], vessels(image)[field] > 0.5) for image, truth, field in cases]
+        return f1_score(*map(np.concatenate, zip(*pairs, strict=True)))
+
+    def upright(image):
+        return tiler.whole(image)[..., 1]
+
+    def turn(x, angle):
+        return ndimage.rotate(x, angle, reshape=False, order=3, mode="nearest")
+
+    some = cases[:TURNED_IMAGES]
+    scores = {"F1": f1(cases, upright)}
+    scores["lost by a cut"] = scores["F1"] - f1([[x[:-1, :-1] for x in c] for c in cases], upright)
+    turned = min(f1(some, lambda x, a=a: turn(upright(turn(x, a)), -a)) for a in ANGLES)
+    return scores | {"lost at the worst angle": f1(some, upright) - turned}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to rikeras train.")
+    parser.add_argument("--data", required=True, type=Path, help="a folder named drive or dubai")
+    parser.add_argument("--run", required=True, type=Path, help="a finished one is scored again")
+    parser.add_argument("--plain_widths", nargs="*", type=int, default=[16, 32])
+    arguments, more = parser.parse_known_args()
+    name, run = arguments.data.name, arguments.run
+    flags = [f"--data={arguments.data}", *SOURCES[name], *more]
+    if not (run / "metrics.json").exists():
+        train(parse_config([*flags, f"--output_dir={run}", f"--export_dir={run}-export"]))
+    metrics = json.loads((run / "metrics.json").read_text("utf-8"))
+    splits, config = load_data(parse_config([*flags, "--model=invariant"]))
+    seconds, score = metrics["training_seconds"], {"drive": score_drive, "dubai": score_dubai}[name]
+    model = keras.saving.load_model(run / "model.keras")
+    print(f"{metrics['model']}, {seconds:.0f} s:", score(Tiler(model), splits), flush=True)
+    for width in arguments.plain_widths:
+        tiler = Tiler(train_plain(splits, config, width, seconds))
+        print(f"plain, {width} wide:", score(tiler, splits), flush=True)
