@@ -11,10 +11,11 @@ from PIL import Image
 
 from rikeras.base.files import written_whole
 from rikeras.data.reading.masks import VOID, Coding, as_rgb
-from rikeras.data.reading.scenes import Scene
+from rikeras.data.reading.scenes import GEO_TAGS, Scene
 
 TILE = 256
-PIXEL_SCALE, TIE_POINTS, TRANSFORMATION, GEO_KEYS, NO_DATA = 33550, 33922, 34264, 34735, 42113
+PIXEL_SCALE, TIE_POINTS, TRANSFORMATION, GEO_KEYS, *_ = GEO_TAGS
+NO_DATA = 42113
 RASTER_TYPE, PIXEL_IS_POINT = 1025, 2
 BRIGHT = 128  # Grey levels up to this could not be told from black, so they get a palette.
 
@@ -62,7 +63,7 @@ def write_map(
 def _free_code(coding: Coding) -> int:
     if coding.kind == "colours":  # GDAL compares each band with it.
         return next(x for x in (0, VOID, *range(256)) if x not in as_rgb(coding.codes))
-    tried = (*coding.ignored, VOID, BRIGHT - 1, *range(256))
+    tried = (*coding.ignored, VOID, BRIGHT - 1, *range(len(coding.codes) + 1))
     return next(code for code in tried if code not in coding.codes and code >= 0)
 
 

@@ -4,7 +4,7 @@ import math
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any, TypeAlias
 
 import numpy as np
@@ -82,6 +82,7 @@ def stored_pairs(
     return [StoredImages(file, np.arange(count)) for file in files]
 
 
+Read: TypeAlias = Callable[[slice, slice], np.ndarray]  # A scene's rows and columns -> a window.
 Images: TypeAlias = np.ndarray | StoredImages
 
 

@@ -1,20 +1,20 @@
 """Runs a U-Net over a scene of any size, in tiles that give just what the whole scene would."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import keras
 import numpy as np
 
 from rikeras.base import keras_private
 from rikeras.base.progress import with_progress
+from rikeras.data.store import Read
 from rikeras.evaluation.tf32 import without_tf32
 from rikeras.layers import Upsample2D
 from rikeras.models.folding import folded_function
 
 TILE_SIDE = 768
 REACH = 10  # A pixel's answer depends on fewer cells than this each way, in the coarsest map.
-Read = Callable[[slice, slice], np.ndarray]  # Rows and columns -> pixels.
 
 
 def spans(side: int, cell: int, tile: int) -> list[tuple[slice, slice]]:

@@ -1,7 +1,6 @@
 """Scores a run on labelled images, by angle and by class."""
 
 import dataclasses
-import glob
 import os
 from functools import partial
 from pathlib import Path
@@ -114,9 +113,7 @@ def _choose_images(run: SavedRun, config: EvaluateConfig, loader: Loader) -> tup
 
 
 def _list_pairs(run: SavedRun, config: EvaluateConfig, columns: Columns) -> Listing:
-    """Other images share the run's --masks only if they have a folder of that name."""
-    source, masks = run.config.data, run.config.masks
-    if masks and config.data and not config.masks:
-        name = Path(masks).name
-        masks = name if any(Path(source).rglob(glob.escape(name))) else None
-    return list_pairs(source, masks, columns)
+    task: Any = run.task.for_source(config.data) if config.data else run.task
+    is_own = os.path.abspath(run.config.data) == run.trained.data
+    masks = config.masks or (run.trained.masks if is_own else task.masks)
+    return list_pairs(run.config.data, masks, columns)

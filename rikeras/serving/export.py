@@ -26,6 +26,7 @@ from rikeras.tasks import Task
 from rikeras.tasks.classify import Classify
 
 EXTRAS, CLASS_NAMES = "assets.extra", "class_names.json"
+MAX_MAP_PIXELS = 2048**2  # A server maps an image whole, with no tiles.
 TFLITE, ONNX = "model.tflite", "model.onnx"
 Answer = dict[str, tf.Tensor]
 
@@ -59,6 +60,7 @@ def export_model(
     if onnx:
         edge.require_onnx()
     form = white if isinstance(white, ImageFormat) else _format_for(model, white)
+    max_pixels = min(max_pixels, MAX_MAP_PIXELS) if task.is_dense else max_pixels
     folder = Path(export_dir)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".export-") as scratch:

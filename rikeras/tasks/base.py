@@ -42,6 +42,10 @@ class Task(Options):
     def check(self, config: Any) -> None:
         """Refuses flags that mean nothing for it."""
 
+    def for_source(self, source: str) -> Self:
+        """Its options for other data than it was trained on."""
+        return self
+
     def load(self, data: DataOptions, earlier: Any = None, for_backbone: bool = False) -> Any:
         """Its `Dataset`."""
         from rikeras.tasks.dataset import load_dataset

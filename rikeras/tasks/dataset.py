@@ -24,9 +24,8 @@ class Dataset(Splits):
 
     def batches(self, scaling: Any, *settings: Any, **options: Any) -> Any:
         """The arguments are those of `training_batches`."""
-        return training_batches(
-            self.train, scaling, *settings, **options | {"move": self.task.move}
-        )
+        options["move"] = self.task.move
+        return training_batches(self.train, scaling, *settings, **options)
 
     def example(self) -> tuple[Any, Any]:
         """A batch of one, for building a model's step."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from rikeras.evaluation.tiles import Tiler
 from rikeras.tasks.scenes import Pair, pairs_of
 from rikeras.tasks.scoring import Exam, no_scores
 
-WINDOW, PICTURE_SIDE = 320, 600
+WINDOW, PICTURE_SIDE, PICTURES_KEPT = 320, 600, 100
 WRONG, RIGHT, NOT_JUDGED = (220, 40, 40), (255, 255, 255), (200, 205, 212)
 
 
@@ -54,7 +54,8 @@ def score_scenes(
     """The scores of metrics.json, and the best, the median and the worst image."""
     tiler = Tiler(exam.models[0])
     pairs = with_progress(pairs_of(exam.part), "Testing", len(exam.part), "images")
-    matrices = {pair: x for pair in pairs if (x := _upright(task, tiler, pair)[0]).any()}
+    predicted = lru_cache(PICTURES_KEPT)(partial(_upright, task, tiler))
+    matrices = {pair: x for pair in pairs if (x := predicted(pair)[0]).any()}
     if not matrices:
         return no_scores(task), []
     upright = mean_overlaps(total := np.sum([*matrices.values()], axis=0))
@@ -89,7 +90,7 @@ def score_scenes(
             "upright": len(matrices),
             **dict.fromkeys(("any_angle", "worst_angle"), len(windows)),
         },
-    }, (_example(task, tiler, pair, shown[pair]) for pair in ranked if pair in shown)
+    }, (_example(task, shown[pair], pair, *predicted(pair)) for pair in ranked if pair in shown)
 
 
 def labelled_window(
@@ -108,7 +109,7 @@ def labelled_window(
 
 
 def _upright(task: Any, tiler: Tiler, pair: Pair) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The confusion matrix; and the pixels, the truth and the answer, at a picture's size."""
+    """The confusion matrix; and the truth and the answer at a picture's size."""
     pixels, classes, sides = pair.readers(task)
     step, matrix, thinned = math.ceil(max(sides) / PICTURE_SIDE), 0, []
     for rows, found in tiler.class_bands(pixels, sides):
@@ -131,8 +132,10 @@ def _turned(task: Any, tiler: Tiler, windows: list[Any], degrees: float) -> np.n
     return mean_overlaps(matrix)
 
 
-def _example(task: Any, tiler: Tiler, pair: Pair, title: str) -> Example:
-    matrix, (truth, found) = _upright(task, tiler, pair)
+def _example(
+    task: Any, title: str, pair: Pair, matrix: np.ndarray, maps: list[np.ndarray]
+) -> Example:
+    truth, found = maps
     pixels, _, sides = pair.readers(task)
     step = math.ceil(max(sides) / PICTURE_SIDE)
     bands = (

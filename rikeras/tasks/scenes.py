@@ -25,13 +25,14 @@ from rikeras.data.sources.columns import Columns
 from rikeras.data.sources.listing import Entry
 from rikeras.data.sources.loading import Loader, refusal
 from rikeras.data.sources.pairs import list_pairs
-from rikeras.data.store import stored_pairs
+from rikeras.data.store import Read, stored_pairs
 from rikeras.tasks.dataset import Dataset
 
 T = TypeVar("T")
 
 THICK = 16  # Pixels across. Wider things need a wider view.
 SCRIBBLED, FEW_PIXELS = 0.25, 5000  # The share of labelled pixels, and their number.
+MOST_PIXELS = 500_000_000  # About this many go to the temporary file; training sees fewer.
 SCENES_SAMPLED, VALIDATION_PATCHES = 16, 48
 
 
@@ -49,7 +50,7 @@ class Pair(NamedTuple):
             raise Unreadable(self.mask, f"is {sizes[0]}, but {self.image} is {sizes[1]}")
         return image, mask
 
-    def readers(self, task: Any) -> tuple[crops.Read, crops.Read, tuple[int, ...]]:
+    def readers(self, task: Any) -> tuple[Read, Read, tuple[int, ...]]:
         """Of the model's pixels, and of the classes. A pixel with no data is not labelled."""
         (image, mask), coding = self.open(), task.coding
 
@@ -60,7 +61,7 @@ class Pair(NamedTuple):
         return pixel_reader(image, task), classes, image.shape[:2]
 
 
-def pixel_reader(scene: Scene, task: Any) -> crops.Read:
+def pixel_reader(scene: Scene, task: Any) -> Read:
     return partial(scene.pixels, ImageFormat(**task.learnt["format"]), task.learnt["fill"])
 
 
@@ -83,7 +84,7 @@ class SceneDataset(Dataset):
         return crops.class_counts(self.train, self.cropping, len(self.task.names))
 
     def batches(self, scaling: Any, *settings: Any, **options: Any) -> Any:
-        shared = {"move": self.task.move} | {x: options[x] for x in ("worker", "workers")}
+        shared: Any = {"move": self.task.move} | {x: options[x] for x in ("worker", "workers")}
         return crops.crop_batches(
             self.train, self.cropping, self.counts, scaling, *settings, **shared
         )
@@ -106,20 +107,27 @@ def load_scenes(task: Any, data: DataOptions, earlier: Earlier | None) -> SceneD
     every, surveyed = usable(every, survey, loader)
     found = dict(zip(every.files, surveyed, strict=True))
     names = {str(entry.path): entry.part for entry in listing.entries}
-    of_part = np.array([names[path] for path in every.files])
+    of_part = np.array([names[path] for path in every.files], str)
     parts = {name: every.select(of_part == name) for name in dict.fromkeys(of_part.tolist())}
     if "train" not in parts:
-        raise InputError("No image with a mask is in the train part.")
+        raise InputError("No usable image with a mask is in the train part.")
+    surveys = {
+        mask: found[path][1]
+        for path, mask in zip(parts["train"].files, parts["train"].labels, strict=True)
+    }
+    coding, notes, thickness = learn_coding([*surveys.values()], task.ignore)
+    loader.found.notes += notes
+    holders = Counter(code for each in surveys.values() for code in coding.found_in(each))
+
+    def strata(masks: np.ndarray) -> np.ndarray:
+        """Each mask's rarest class, so that no class is split out of training."""
+        held = (sorted(coding.found_in(surveys[mask])) for mask in masks)
+        return np.array([min(codes, key=holders.__getitem__, default=-1) for codes in held])
+
     validation, test = data.fractions().values()
-    scenes = make_splits(parts, data.seed, validation, test, task.strata, earlier, needs_test=False)
+    scenes = make_splits(parts, data.seed, validation, test, strata, earlier, needs_test=False)
     if data.labels:
         scenes = with_few_labels(scenes, data.labels, data.seed, task.strata)
-
-    # A class that a random split leaves out of training is still a class.
-    coding, notes, thickness = learn_coding(
-        [found[x][1] for x in parts["train"].files], task.ignore
-    )
-    loader.found.notes += notes
     loader.kinds = Counter(found[path][0] for path in scenes.train.files)
     loader.format, fill = _format(scenes.train, loader)
     learnt = {"coding": vars(coding), "format": vars(loader.format), "fill": fill}
@@ -132,8 +140,8 @@ def load_scenes(task: Any, data: DataOptions, earlier: Earlier | None) -> SceneD
     unlabelled, *pixels = np.sum(
         [np.zeros(len(task.names) + 1, int), *checked["train"][1]], axis=0
     ).tolist()
-    if not sum(pixels):
-        raise InputError("No pixel of the training images has both data and a label.")
+    if np.count_nonzero(pixels) < 2:
+        raise InputError("Fewer than two classes have training pixels with both data and a label.")
     task = task.replace(learnt=learnt | _plan(pixels, unlabelled, thickness, loader))
     cropping = crops.Cropping(**task.learnt["cropping"])
     train, held = (
@@ -179,8 +187,8 @@ def usable(part: Part, work: Callable[[Pair], T], loader: Loader) -> tuple[Part,
             results[row] = work(pair)
         except Unreadable as error:
             problems[str(error.path)] = error.reason
-    if problems and not (loader.skip_unreadable and results):
-        raise refusal(problems, can_skip=bool(results))
+    if problems and not loader.skip_unreadable:
+        raise refusal(problems, can_skip=True)
     loader.found.left_out |= problems
     loader.unreadable += len(problems)
     return part.select(np.array([*results], int)), [*results.values()]
@@ -199,7 +207,9 @@ def _format(train: Part, loader: Loader) -> tuple[ImageFormat, list[float]]:
                 )
             except Unreadable:  # It will be named with the others.
                 continue
-            samples.append(np.ma.compress_rows(pixels[:: len(pixels) // 10_000 + 1]))
+            samples.append(
+                np.ma.compress_rows(pixels[:: len(pixels) // 10_000 + 1]).reshape(-1, form.shape[2])
+            )
     values = np.vstack([np.zeros((0, form.shape[2]), form.dtype), *samples]).astype(form.dtype)
     white = white_level(values) if values.size or form.dtype == "uint8" else None
     fill = values.mean(axis=0, dtype=float) if values.size else np.zeros(form.shape[2])
@@ -236,6 +246,9 @@ def _patches(scenes: Part, task: Any, cropping: crops.Cropping, form: ImageForma
     )
     cut = (patch for each in readers for patch in crops.patches(cropping, *each))
     sides = (cropping.core + 2 * cropping.margin,) * 2
-    stored = ((form.stored(image), labels) for image, labels in cut)
+    pixels, rng = np.array(task.learnt["pixels"]), np.random.default_rng(0)
+    shares = MOST_PIXELS / len(pixels) / np.maximum(pixels, 1)  # A rare class keeps every patch.
+    kept = (x for x in cut if rng.random() < shares[x[1][x[1] >= 0]].max())
+    stored = ((form.stored(image), labels) for image, labels in kept)
     images, labels = stored_pairs(stored, ((*sides, form.shape[2]), form.storage), (sides, "int8"))
     return Part(images, labels)

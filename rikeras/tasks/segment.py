@@ -1,8 +1,10 @@
 """A class for each pixel."""
 
+import glob
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,6 +17,13 @@ from rikeras.tasks.base import Parts, Task
 BATCH_SIZE, STEPS_AN_EPOCH, LEAST_EPOCHS = 8, 100, 3
 PASSES, MOST_PIXELS = 100, 70_000_000  # That training sees. The second is 20 minutes on two cores.
 TURNED_SCENES = 8
+NOT_READ = (
+    "choose",
+    "class_weights",
+    "classes_in_names",
+    "label_smoothing",
+    "recompute_batch_norm",
+)
 
 
 class Segment(Task):
@@ -36,14 +45,21 @@ class Segment(Task):
         from rikeras.data.sources.columns import Columns
         from rikeras.data.sources.pairs import has_masks
 
-        return bool(config.masks or config.ignore) or has_masks(config.data, Columns.of(config))
+        if config.masks or config.ignore:
+            return True
+        return not config.classes_in_names and has_masks(config.data, Columns.of(config))
 
     def check(self, config: Any) -> None:
         if config.image_size:
             raise InputError("--image_size is not for masks, which are learnt at full resolution.")
-        for flag in ("choose", "class_weights", "recompute_batch_norm", "label_smoothing"):
+        for flag in NOT_READ:
             if getattr(config, flag):
                 raise InputError(f"--{flag} is not for --task=segment.")
+
+    def for_source(self, source: str) -> Self:
+        """Other images share --masks only if a folder of that name lies among them."""
+        alike = Path(source).rglob(glob.escape(Path(self.masks).name)) if self.masks else ()
+        return self.replace(masks=min(map(str, alike), default=None))
 
     def load(self, data: DataOptions, earlier: Any = None, for_backbone: bool = False) -> Any:
         from rikeras.tasks.scenes import load_scenes

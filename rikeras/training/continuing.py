@@ -38,6 +38,9 @@ class Earlier:
         if config.model not in (None, then.model):
             raise InputError(f"{self._run.folder} holds --model={then.model}, not {config.model}.")
         data = config.data if config.is_given("data") else then.data
+        if os.path.abspath(data) != then.data:
+            task = self._run.task.for_source(data)
+            then = then.replace(**{name: getattr(task, name) for name in task.options()})
         names = [*then.spec.options(), *TASKS[then.task].options(), *AS_BEFORE]
         names += COLUMNS if is_table(data) else ["classes_in_names"] * os.path.isdir(data)
         names += () if self._parts else SPLITTING  # With no record, only these repeat the split.

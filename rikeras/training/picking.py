@@ -17,7 +17,7 @@ from rikeras.training.config import TrainConfig
 from rikeras.training.distribution import Cluster
 from rikeras.training.fitting import fit_model
 from rikeras.training.probing import Probe
-from rikeras.training.recipes import build_model, build_scaling, completed, load_data
+from rikeras.training.recipes import build_model, build_scaling, load_data
 from rikeras.training.specs import FINE_TUNED, FROM_SCRATCH, ON_BACKBONE
 from rikeras.training.validating import image_weights
 
@@ -43,6 +43,8 @@ def pick(config: TrainConfig, cluster: Cluster) -> Picked:
     unsuited = config.unsuited
     if cluster.workers > 1:  # Each might find other weights, and pick otherwise.
         unsuited.setdefault(ON_BACKBONE, "several machines share the run")
+    if config.is_dense:
+        unsuited.setdefault(ON_BACKBONE, "its U-Net is the usual model for masks")
     if why := unsuited.get(FROM_SCRATCH):
         model = FINE_TUNED if ON_BACKBONE in config.unsuited else ON_BACKBONE
         return Picked(*load_data(config.replace(model=model)), why)
@@ -52,8 +54,6 @@ def pick(config: TrainConfig, cluster: Cluster) -> Picked:
     if why := unsuited.get(ON_BACKBONE):
         return Picked(*load_data(scratch), why)
     try:
-        if config.is_dense:
-            return _for_masks(config)
         splits, frozen = load_data(config.replace(model=ON_BACKBONE))
     except NoWeights as error:
         say(str(error))
@@ -67,15 +67,6 @@ def pick(config: TrainConfig, cluster: Cluster) -> Picked:
             splits, frozen, f"pretrained features do best with few labels ({each} a class)"
         )
     return _by_trial(splits, frozen, scratch)
-
-
-def _for_masks(config: TrainConfig) -> Picked:
-    splits, scratch = load_data(config.replace(model=FROM_SCRATCH))
-    is_photo = (splits.format.dtype, splits.format.shape[2]) == ("uint8", 3)
-    if not (is_photo and splits.task.learnt["stages"] > 3):
-        return Picked(splits, scratch, "pretrained features help only with wide regions of photos")
-    (frozen := config.replace(model=ON_BACKBONE)).spec.prepare()
-    return Picked(splits, completed(frozen, splits), "the masks are wide regions of photographs")
 
 
 def _resumed(config: TrainConfig, cluster: Cluster) -> Picked | None:

@@ -37,8 +37,12 @@ def load_data(config: TrainConfig) -> tuple[Dataset, TrainConfig]:
     config = config.with_task().replace(model=config.model or FROM_SCRATCH)
     config.spec.prepare()
     earlier, for_backbone = earlier_run(config), not config.spec.has_epochs
-    task = TASKS[config.task].of(config)
-    splits = task.load(DataOptions.of(config), earlier.parts if earlier else None, for_backbone)
+    splits = (
+        TASKS[config.task]
+        .of(config)
+        .load(DataOptions.of(config), earlier.parts if earlier else None, for_backbone)
+    )
+    task = splits.task
     if earlier:
         earlier.check(splits)
     if for_backbone:
@@ -49,13 +53,9 @@ def load_data(config: TrainConfig) -> tuple[Dataset, TrainConfig]:
     if config.labels and not task.is_dense:  # Scenes are chosen before they are cut up.
         splits = with_few_labels(splits, config.labels, config.seed, task.strata)
     config.spec.check_data(splits.train)
-    return splits, completed(config, splits)
-
-
-def completed(config: TrainConfig, splits: Dataset) -> TrainConfig:
-    task, form = splits.task, splits.format
+    form = splits.format
     found = {name: getattr(task, name) for name in task.options()}
-    found |= DataOptions.of(config).fractions(not config.spec.has_epochs)
+    found |= DataOptions.of(config).fractions(for_backbone)
     # Absolute paths let flags.txt repeat the run from any folder.
     paths = having("is_path") + ["data"] * is_path(config.data)
     found |= {name: os.path.abspath(path) for name in paths if (path := getattr(config, name))}
@@ -63,7 +63,7 @@ def completed(config: TrainConfig, splits: Dataset) -> TrainConfig:
         form.resizes or (not task.is_dense and max(form.shape[:2]) > MAX_DEFAULT_SIZE)
     ) and config.image_size != 0:
         found["image_size"] = max(form.shape[:2])
-    return _with_defaults(config.replace(**found), splits)
+    return splits, _with_defaults(config.replace(**found), splits)
 
 
 def _with_defaults(config: TrainConfig, splits: Dataset) -> TrainConfig:

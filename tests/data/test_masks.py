@@ -53,6 +53,8 @@ def understood(images, suffix="png", ignore=None):
         ([TWO, 255 * TWO], "png", "0 255", TWO, 1),
         ([np.dstack([255 * TWO] * 3), 255 * TWO], "png", "0 255", TWO, 1),
         ([100 * THREE], "png", "0 100 200", THREE, 1),
+        ([np.dstack([TWO * 255] * 4)], "png", "0 255", TWO, 1),
+        ([np.dstack([0 * TWO, TWO * 255])], "png", "0 255", TWO, 1),
         ([255 * TWO], "jpg", "0 255", TWO, 1),
         ([blurred(255 * TWO)], "png", "0 255", TWO, 0.99),
         ([paletted(THREE, COLOURS)], "png", "0 1 2", THREE, 1),
@@ -102,6 +104,33 @@ def test_a_number_for_each_object(count, kind):
     np.testing.assert_array_equal(mask, objects > 0)
 
 
+def test_thin_classes_are_not_taken_for_soft_edges():
+    lines = np.zeros((20, 20), int)
+    lines[:, 12:], lines[[2, 5, 8]] = 4, [[1], [2], [3]]
+    for codes in (np.uint8([11, 21, 22, 23, 41]), np.uint8([[0] * 3, *COLOURS, [255] * 3])):
+        np.testing.assert_array_equal(understood([codes[lines]])[1][0], lines)
+
+
+def test_a_later_mask_may_order_its_palette_otherwise():
+    paletted(THREE, COLOURS).save("first.png")
+    paletted(2 - THREE, COLOURS[::-1]).save("later.png")
+    first, later = (Scene(Path(f"{x}.png"), Reader(), is_mask=True) for x in ("first", "later"))
+    np.testing.assert_array_equal(learn_coding([Survey.of(first)], None)[0].classes(later), THREE)
+
+
+def test_photos_in_a_class_called_label_are_not_masks():
+    for name in ("photo", "label"):
+        Path(name).mkdir()
+        Image.effect_noise((20, 20), 50).save(f"{name}/1.png")
+    assert not has_masks(".", Columns())
+
+
+def test_a_clear_border_has_no_data():
+    pixels = np.dstack([COLOURS[THREE], 255 * TWO])
+    tifffile.imwrite("a.tif", pixels, extrasamples=["unassalpha"])
+    np.testing.assert_array_equal(Scene(Path("a.tif"), Reader()).missing(), TWO == 0)
+
+
 def touch(names):
     for path in map(Path, names.split()):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -113,6 +142,7 @@ def touch(names):
     [
         "images/a.tif masks/a.png images/b.tif masks/B_mask.tiff",
         "Image/1.png label/001.png Image/2.png label/2.png",
+        "slides/a.png road_masks/a.png",
         "a.png a_mask.png b.jpg b-seg.png",
         "train/imgs/img1.png train/gt/mask1.png test/imgs/img1.png test/gt/mask1.png",
         "images/train/a.png annotations/train/a.png images/val/a.png annotations/val/a.png",

@@ -15,6 +15,7 @@ from sklearn.metrics import f1_score, jaccard_score
 from rikeras.base.arguments import InputError
 from rikeras.data.feeding.augmentation import Augmentation
 from rikeras.evaluation import tiles
+from rikeras.runs.checkpoint import Checkpoint
 from rikeras.runs.older_keras import load_model
 from rikeras.training import TrainConfig
 from rikeras.training.recipes import build_model, load_data
@@ -171,6 +172,54 @@ def test_crops_find_scribbles_follow_their_image_and_resume(in_tmp_path):
         assert np.median(images[labels == label]) == pytest.approx(1000 * label + 1007, abs=1)
     later = batches_of(splits, first_step=11, count=1, worker=1, workers=2)
     np.testing.assert_equal(later, [images[-2:], labels[-2:]])
+
+
+def test_a_class_in_one_mask_stays_in_training_and_other_data_keeps_its_own_masks(in_tmp_path):
+    write_pairs("data", [(20, 30)] * 5)
+    Image.new("L", (30, 20), 7).save("data/masks/3.png")
+    for seed in range(4):
+        task = load_data(
+            TrainConfig(data="data", masks="data/masks", seed=seed, test_fraction=0.8)
+        )[0].task
+        assert task.learnt["pixels"][task.names.index("7")] == 600
+    write_pairs("other", [(20, 30)])
+    assert (task.for_source("other").masks, task.for_source("other/images").masks) == (
+        "other/masks",
+        None,
+    )
+
+
+@pytest.mark.sweep
+def test_one_scribbled_image_trains_resumes_and_continues(in_tmp_path, monkeypatch):
+    image, truth = blobs(48, 48, 0)
+    Image.fromarray(image).save("a.png")
+    Image.fromarray(np.where(np.arange(48) % 8 == 0, truth + 1, 0).astype("uint8")).save("b.png")
+    flags = (
+        "train --data=a.png --masks=b.png --ignore=0 --width=tiny --epochs=2 --steps_per_epoch=30"
+    )
+    assert run_rikeras(*flags.split(), "--mirrored")[0] == 0
+    found = Image.open(predict("runs/invariant-1", "--output_dir=out", "a.png")[0]["mask"])
+    assert np.mean(np.array(found) == truth + 1) > 0.8
+
+    def interrupt(*arguments):
+        save(*arguments)
+        raise KeyboardInterrupt
+
+    save = Checkpoint.save
+    with monkeypatch.context() as patch:
+        patch.setattr(Checkpoint, "save", interrupt)
+        assert run_rikeras(*flags.split(), "--mirrored")[0] == 130
+    assert "Resuming after epoch 1" in run_rikeras(*flags.split(), "--mirrored")[2]
+    again = (
+        "train --start_from=runs/invariant-2 --epochs=1 --steps_per_epoch=1 --learning_rate=1e-12"
+    )
+    assert run_rikeras(*again.split())[0] == 0
+    first, *others = (
+        load_model(Path(f"runs/invariant-{n}/model.keras")).trainable_weights for n in (1, 2, 3)
+    )
+    for weights in others:
+        for one, other in zip(first, weights, strict=True):
+            np.testing.assert_allclose(one, other, atol=1e-6)
 
 
 def test_what_cannot_be_used_is_named(in_tmp_path):

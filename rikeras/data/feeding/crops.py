@@ -15,11 +15,10 @@ import tensorflow as tf
 from rikeras.data.feeding.augmentation import Augmentation
 from rikeras.data.parts import Part
 from rikeras.data.reading.masks import UNLABELLED
-from rikeras.data.store import chunks
+from rikeras.data.store import Read, chunks
 
 OUTSIDE = -2  # The label past a scene's edge.
 LIGHT = 0.2  # The most by which a photo's brightness changes. Its tint changes by half of that.
-Read = Callable[[slice, slice], np.ndarray]
 
 
 class Cropping(NamedTuple):

@@ -1,6 +1,7 @@
 """Works out which classes were drawn in a set of masks, and turns their pixels into classes."""
 
 import dataclasses
+import itertools
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -46,6 +47,10 @@ class Coding:
             return ["background", "object"]
         return [_name(code, self.kind) for code in self.codes]
 
+    def found_in(self, survey: "Survey") -> set[int]:
+        codes = _as_kind(survey.keys, survey.palette, survey.is_colour, self.kind)
+        return {*codes.tolist()} & {*self.codes}
+
     def classes(self, mask: Scene, rows: slice = EVERY, columns: slice = EVERY) -> np.ndarray:
         keys, is_colour = _keys(mask, rows, columns), _has_colours(mask)
         found, places = np.unique(keys, return_inverse=True)
@@ -53,8 +58,12 @@ class Coding:
         numbers = {code: number for number, code in enumerate(self.codes)}
         if self.kind == "objects":
             numbers = {code: int(code > 0) for code in codes.tolist()}
-        elif self.kind == "indices" and is_colour:
-            codes, numbers = found, {colour: number for number, colour in enumerate(self.colours)}
+        elif self.kind == "indices" and (is_colour or mask.palette is not None):
+            # Another file may have the same colours in another order, or with no palette.
+            by_colour = dict(zip(self.colours, self.codes, strict=True))
+            colours = _as_kind(found, mask.palette, is_colour, "colours").tolist()
+            if is_colour or len(set(colours)) == len(colours):
+                codes = np.array([*map(by_colour.get, colours, codes)])
         elif self.kind == "values" and [*self.codes] == [0, VOID]:
             numbers[1] = 0 if self.is_soft else 1  # Programs write the object as either.
         numbers |= dict.fromkeys([*self.ignored, UNLABELLED], UNLABELLED)
@@ -152,21 +161,21 @@ def learn_coding(surveys: Sequence[Survey], ignore: str | None) -> tuple[Coding,
             pixels[code] += count
             blocks[code] += flat
     pixels.pop(UNLABELLED, None)
-    notes, codes = [], sorted(pixels)
-    thin = [code for code in codes if blocks[code] < SOLID * pixels[code]]
-    are_small = kind != "colours" and max(set(codes) - {VOID}, default=0) < max(
-        NEAR, 2 * len(codes)
-    )
-    is_numbered = kind != "colours" and are_small and _are_objects(surveys, codes, thin)
-    is_soft = any(each.is_lossy for each in surveys) or (
-        kind != "indices" and len(thin) > 2 and (len(codes) > NEAR or not are_small)
-    )
+    notes, codes, asked = [], sorted(pixels), parse_ignored(ignore)
+    unlabelled = {*(x[kind == "colours"] for x in asked), *(x.marker for x in surveys)}
+    thin = [x for x in codes if blocks[x] < SOLID * pixels[x] and x not in unlabelled]
+    largest = max({*codes} - {VOID} - unlabelled, default=0)
+    are_small = kind != "colours" and largest < max(NEAR, 2 * len(codes))
+    is_numbered = are_small and (0, 0) not in asked and _are_objects(surveys, codes, thin)
+    is_soft = any(each.is_lossy for each in surveys)
+    if kind != "indices" and len(thin) > 2:
+        is_soft |= len(codes) > NEAR or (not are_small and _are_blends(thin, codes, kind))
     if is_soft := is_soft and not is_numbered and bool(codes):
         codes = _drawn(pixels, blocks, thin, kind)
         notes.append("The masks have soft or blended edges, which go to the nearest class.")
 
     ignored = []
-    for value, colour in parse_ignored(ignore):
+    for value, colour in asked:
         code = colour if kind == "colours" else value
         if kind == "indices" and (value is None or value not in codes):
             code = next((index for index, each in palette.items() if each == colour), value)
@@ -250,6 +259,18 @@ def _are_objects(surveys: Sequence[Survey], codes: Sequence[int], thin: Collecti
     return codes[-1] > VOID or (is_solid and (len(codes) > MAX_CLASSES or bool(numbered > 0.8)))
 
 
+def _are_blends(thin: Sequence[int], codes: Sequence[int], kind: str) -> bool:
+    """Whether each lies on the way from one solid colour to another, or from black to white."""
+    solid = sorted({*codes} - {*thin})
+    if kind != "colours":
+        return {*solid} <= {0, VOID} <= {*codes}
+    colours, is_blend = _levels(thin, kind), np.zeros(len(thin), bool)
+    for first, second in itertools.combinations(_levels(solid, kind), 2):
+        along = ((colours - first) @ (way := second - first) / (way @ way)).clip(0, 1)
+        is_blend |= np.abs(first + along[:, None] * way - colours).max(axis=1) < 2
+    return bool(is_blend.mean() > 0.5)
+
+
 def _numbers_objects(keys: np.ndarray) -> bool:
     """Whether the values run from 1 with few gaps, and each is one patch."""
     from scipy import ndimage
@@ -282,8 +303,14 @@ def _drawn(
 
 
 def _keys(mask: Scene, rows: slice, columns: slice) -> np.ndarray:
-    """Each pixel's value, index or colour. A declared no-data value stays as it is."""
-    pixels = mask.read(rows, columns).data
+    """Each pixel's value, index or colour. A declared no-data value stays: it may be a class."""
+    window = mask.read(rows, columns)
+    keys = _stored_keys(window.data, mask)
+    is_void = mask.marker is None or (mask.marker != 0 and _has_colours(mask))
+    return np.where(np.ma.getmaskarray(window)[..., 0] & is_void, UNLABELLED, keys)
+
+
+def _stored_keys(pixels: np.ndarray, mask: Scene) -> np.ndarray:
     if pixels.shape[2] > 4 or (pixels.shape[2] > 2 and pixels.dtype != np.uint8):
         if np.ptp(pixels[..., :3], axis=2).any():
             raise Unreadable(mask.path, "is neither one band nor 8-bit colour, as a mask must be")

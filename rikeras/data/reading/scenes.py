@@ -1,8 +1,9 @@
-"""Reads any window of an image. A TIFF is never decoded whole, so it may be of nearly any size."""
+"""Reads any window of an image. An ordinary TIFF is never decoded whole, so it may be huge."""
 
 import contextlib
 import itertools
 import math
+import os
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +19,7 @@ from rikeras.data.reading.formats import ImageFormat
 from rikeras.data.reading.images import Header, Reader, Unreadable
 from rikeras.data.reading.no_data import is_marked, is_unusable
 from rikeras.data.reading.opened import upright
+from rikeras.data.reading.remarks import heeding_remarks
 
 MAX_SCENE_PIXELS = 10**10
 BAND_PIXELS = 2**22
@@ -39,7 +41,11 @@ class Scene:
         self.palette: np.ndarray | None = None
         self.marker: float | None = None
         self.geo_tags: dict[int, tuple[int, Any]] = {}
-        self.is_tiff, self.is_lossy = path.is_file() and is_tiff(path), False
+        self.is_tiff, self.is_lossy = (
+            path.is_file() and os.access(path, os.R_OK) and is_tiff(path),
+            False,
+        )
+        self._has_mask = self._has_alpha = self._is_layer = False
         self._band: tuple[Any, Any] = (None, None)
         if self.is_tiff:
             with self._page() as page:
@@ -51,6 +57,7 @@ class Scene:
         if is_mask and not self.is_tiff:
             with Image.open(path, formats=FORMATS) as picture:
                 self.is_lossy = picture.format in ("JPEG", "MPO", "WEBP", "AVIF")
+                self._is_layer = picture.mode in ("RGBA", "LA") and self.dtype == np.uint8
                 if picture.mode == "P" and not getattr(picture, "is_animated", False):
                     self.palette = np.resize(picture.getpalette() or [0], (256, 3))
 
@@ -74,18 +81,26 @@ class Scene:
             missing = missing | is_marked(pixels, self.marker)
         elif pixels.dtype.kind == "f":
             missing = missing | is_unusable(pixels)
+        # A band that is tagged as alpha may be infrared, but then it has many values.
+        if (
+            self._has_alpha
+            and np.isin(pixels[..., -1], (0, opaque := np.iinfo(self.dtype).max)).all()
+        ):
+            missing = missing | (pixels[..., -1:] == 0)
+            pixels = np.dstack([pixels[..., :-1], np.full_like(pixels[..., -1], opaque)])
         return np.ma.masked_array(pixels, np.broadcast_to(missing, pixels.shape))
 
     def missing(self, rows: slice = EVERY, columns: slice = EVERY) -> Any:
         may_lack = self.is_tiff and (
-            self.marker is not None or self.dtype.kind == "f" or self._has_mask
+            self.marker is not None or self.dtype.kind == "f" or self._has_mask or self._has_alpha
         )
         return np.ma.getmaskarray(self.read(rows, columns)).any(axis=2) if may_lack else np.False_
 
     def pixels(self, form: ImageFormat, fill: Any, rows: slice, columns: slice) -> np.ndarray:
         """At a model's depth and bands. A pixel that lacks any band takes `fill`."""
         window = self.read(rows, columns)
-        pixels = form.at_own_size(window.filled(0), self.path)
+        stored = window.data if self.dtype.kind == "u" and not self.marker else window.filled(0)
+        pixels = form.at_own_size(stored, self.path)
         if np.ma.is_masked(window):
             return np.where(
                 np.ma.getmaskarray(window).any(axis=2, keepdims=True), np.float32(fill), pixels
@@ -95,17 +110,21 @@ class Scene:
     @cached_property
     def _whole(self) -> np.ndarray:
         with self._reader.open(self.path, aloud=True) as image:
-            if self.palette is None:
+            if self.palette is None and not self._is_layer:
                 return self._reader.merged(image.decode().astype(image.dtype.name, copy=False))
             with Image.open(self.path, formats=FORMATS) as picture:
-                indices = np.asarray(picture)[None, ..., None]
-                return upright(indices, picture.getexif().get(ExifTags.Base.Orientation))[0]
+                pixels = np.atleast_3d(np.asarray(picture))
+                if self._is_layer:  # Whatever was drawn on it, the clear part is black.
+                    colours, is_drawn = pixels[..., :-1], pixels[..., -1:] > 127
+                    is_black = not (is_drawn.all() or (colours * is_drawn).any())
+                    pixels = (colours | np.uint8(255 * is_black)) * is_drawn
+                return upright(pixels[None], picture.getexif().get(ExifTags.Base.Orientation))[0]
 
     @contextlib.contextmanager
     def _page(self) -> Iterator[Any]:
         """None if the file holds several."""
         try:
-            with tiffs.open_tiff(self.path) as tiff:
+            with heeding_remarks(self.path, False), tiffs.open_tiff(self.path) as tiff:
                 stack, *others = tiffs.image_stacks(tiff)
                 yield (
                     None
@@ -132,6 +151,7 @@ class Scene:
         self.shape = (page.imagelength, page.imagewidth, page.samplesperpixel)
         self._is_windowed, self.dtype = True, np.dtype(page.dtype.name)
         self.marker = tiffs.declared_marker(page)
+        self._has_alpha = self.dtype.kind == "u" and any(page.extrasamples[-1:])
         if page.photometric == PHOTOMETRIC.PALETTE and page.bitspersample == 8:
             self.palette = page.colormap.T // (256 if page.colormap.max() > 255 else 1)
         if math.prod(self.shape[:2]) > MAX_SCENE_PIXELS:

@@ -10,7 +10,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rikeras.base.arguments import InputError
+from rikeras.data.reading.images import Reader, Unreadable
+from rikeras.data.reading.masks import JPEG_NOISE
+from rikeras.data.reading.scenes import Scene
 from rikeras.data.sources.columns import Columns, find_sheet
 from rikeras.data.sources.finding import Finder
 from rikeras.data.sources.kinds import is_table
@@ -27,6 +32,8 @@ IMAGE_WORD = re.compile(
 )
 PART_WORD = re.compile("|".join(PART_WORDS.values()))
 FILLER = re.compile("ground|st|nd|rd|dir|folder|binary|set")
+OF_SOMETHING = re.compile(r"(?!(no|non|not|with|without) )\D+ (masks|labels|annotations)")
+FILES_SAMPLED = 3
 MASK_HEADINGS = ("mask", "maskpath", "maskfile", "maskfilename", "annotation", "segmentation", "gt")
 
 
@@ -48,11 +55,24 @@ def has_masks(source: str, columns: Columns) -> bool:
     images = [each for each in files if not each.role]
     if len(images) in (0, len(files)):
         return False
-    folders = {name for each in images for name in each.path.relative_to(source).parts[:-1]}
-    masks = {(each.path.parent, each.core) for each in files if each.role}
-    beside = sum((each.path.parent, each.core) in masks for each in images)
-    is_apart = any(each.role.endswith("/") for each in files)
-    return 2 * beside > len(images) or (is_apart and any(_is(IMAGE_WORD, x) for x in folders))
+    masks = [each for each in files if each.role]
+    folders = {each.path.parent.name for each in images}
+    if any(MASK_WORD.fullmatch(word) for name in folders for word in _words(name)):
+        return False  # As in mask/ beside no_mask/.
+    cores = {each.core for each in masks}
+    are_paired = 2 * sum(each.core in cores for each in images) > len(images)
+    is_named = all(_is(IMAGE_WORD, name) for name in folders)
+    return (are_paired or is_named) and all(_may_be_mask(x.path) for x in masks[:FILES_SAMPLED])
+
+
+def _may_be_mask(path: Path) -> bool:
+    """A mask is mostly flat, and a photo in a class that is called "label" is not."""
+    try:
+        mask = Scene(path, Reader(), is_mask=True)
+        pixels = mask.read(mask.bands()[0]).data.astype(float)
+    except Unreadable:
+        return True  # Training will say what is wrong with it.
+    return bool(np.mean(np.abs(np.diff(pixels, axis=1)) <= JPEG_NOISE * mask.is_lossy) > 0.5)
 
 
 def list_pairs(source: str, masks: str | None, columns: Columns) -> Listing:
@@ -73,6 +93,8 @@ def list_pairs(source: str, masks: str | None, columns: Columns) -> Listing:
     for image in images:
         keys = [*_keys(image), *_keys(image._replace(part=None))]
         paths = next(filter(None, map(index.get, keys)), [])
+        if len({path.parent for path in paths}) > 1:  # They belong to other folders' images.
+            paths = []
         if len(paths) > 1:
             raise InputError(
                 f"The mask of {image.path} could be {paths[0]} or {paths[1]}; keep one."
@@ -86,7 +108,8 @@ def list_pairs(source: str, masks: str | None, columns: Columns) -> Listing:
         raise InputError(
             f"No image in {root} has a mask of its name. The images are "
             f"{listed((x.path.name for x in images), 3) or 'missing'}, and the masks are "
-            f"{listed((x.path.name for x in found), 3) or 'missing; give --masks'}."
+            f"{listed((x.path.name for x in found), 3) or 'missing; give --masks'}. "
+            "If the folders are classes, give --task=classify."
         )
     used = {entry.label for entry in listing.entries}
     listing.left_out |= {
@@ -124,10 +147,8 @@ def _images_and_masks(
     root: Path, masks: str | None, listing: Listing
 ) -> tuple[list[Named], list[Named]]:
     """--masks is a file, a folder, or the name of a folder that each part has."""
-    place = Path(os.path.abspath(masks or root))
-    is_within = place != root.absolute() and (
-        not place.exists() or root.absolute() in place.parents
-    )
+    place, top = (Path(os.path.abspath(each)) for each in (masks or root, root))
+    is_within = place != top and (not place.exists() or top in place.parents)
     chosen = place.name if masks and is_within and not place.is_file() else None
     files = _named(root, chosen, listing)
     images = [each for each in files if not each.role]
@@ -143,7 +164,7 @@ def _images_and_masks(
         if not (found := [each for each in files if each.role == "*"]):
             raise InputError(f"--masks={masks} does not exist, or holds no image.")
         return images, found
-    if masks and place != root.absolute():
+    if masks and place != top:
         return images or files, _named(place, None, listing)
     found = [each for each in files if each.role]
     roles = {each.role for each in found if each.part in (None, "train")}
@@ -208,7 +229,8 @@ def _is(kind: re.Pattern[str], folder: str) -> bool:
     """As train_masks and 1st_manual are masks, but no_mask and label_3 are classes."""
     words = re.sub(r"^\d (st|nd|rd)\b", "", _role(folder)).split()
     words = [word for word in words if not FILLER.fullmatch(word)]
-    return bool(words) and all(map(kind.fullmatch, words))
+    is_plural = kind is MASK_WORD and OF_SOMETHING.fullmatch(" ".join(words))
+    return bool(is_plural or (words and all(map(kind.fullmatch, words))))
 
 
 def _mask_columns(table: Path, columns: Columns) -> Columns | None:
