@@ -49,6 +49,7 @@ nav:
   - Using rikeras:
       - Your images: data.md
       - Few labels: few-labels.md
+      - Masks and large scenes: masks.md
       - Command line: command-line.md
       - Serving: serving.md
       - Hardware: hardware.md

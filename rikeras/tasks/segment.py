@@ -15,7 +15,7 @@ from rikeras.data.parts import Part
 from rikeras.tasks.base import Parts, Task
 
 BATCH_SIZE, STEPS_AN_EPOCH, LEAST_EPOCHS = 8, 100, 3
-PASSES, MOST_PIXELS = 100, 70_000_000  # That training sees. The second is 20 minutes on two cores.
+PASSES, MOST_PIXELS = 100, 70_000_000  # That training sees, by default.
 TURNED_SCENES = 8
 NOT_READ = (
     "choose",

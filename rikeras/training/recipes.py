@@ -37,12 +37,9 @@ def load_data(config: TrainConfig) -> tuple[Dataset, TrainConfig]:
     config = config.with_task().replace(model=config.model or FROM_SCRATCH)
     config.spec.prepare()
     earlier, for_backbone = earlier_run(config), not config.spec.has_epochs
-    splits = (
-        TASKS[config.task]
-        .of(config)
-        .load(DataOptions.of(config), earlier.parts if earlier else None, for_backbone)
-    )
-    task = splits.task
+    task = TASKS[config.task].of(config)
+    splits = task.load(DataOptions.of(config), earlier.parts if earlier else None, for_backbone)
+    task, form = splits.task, splits.format
     if earlier:
         earlier.check(splits)
     if for_backbone:
@@ -53,15 +50,13 @@ def load_data(config: TrainConfig) -> tuple[Dataset, TrainConfig]:
     if config.labels and not task.is_dense:  # Scenes are chosen before they are cut up.
         splits = with_few_labels(splits, config.labels, config.seed, task.strata)
     config.spec.check_data(splits.train)
-    form = splits.format
     found = {name: getattr(task, name) for name in task.options()}
     found |= DataOptions.of(config).fractions(for_backbone)
     # Absolute paths let flags.txt repeat the run from any folder.
     paths = having("is_path") + ["data"] * is_path(config.data)
     found |= {name: os.path.abspath(path) for name in paths if (path := getattr(config, name))}
-    if (
-        form.resizes or (not task.is_dense and max(form.shape[:2]) > MAX_DEFAULT_SIZE)
-    ) and config.image_size != 0:
+    is_large = not task.is_dense and max(form.shape[:2]) > MAX_DEFAULT_SIZE
+    if (form.resizes or is_large) and config.image_size != 0:
         found["image_size"] = max(form.shape[:2])
     return splits, _with_defaults(config.replace(**found), splits)
 
