@@ -4,7 +4,6 @@ Each figure is added to --results as it comes, and one that is there is not meas
 """
 
 import argparse
-import functools
 import json
 import os
 import subprocess
@@ -13,26 +12,23 @@ import time
 from pathlib import Path
 from unittest import mock
 
-import keras
 import numpy as np
 from common import accuracy_at, mean_and_range
 from matplotlib.figure import Figure
 from timing import print_row
 
-import rikeras
 from rikeras.data.feeding.scaling import with_scaling
-from rikeras.models.backbones.frozen import feature_blocks
-from rikeras.training import TrainConfig, heads
+from rikeras.models.averaging import MeanOverTurns
+from rikeras.training import TrainConfig, probing
 from rikeras.training.distribution import join_cluster
 from rikeras.training.fitting import fit_model
 from rikeras.training.picking import pick
-from rikeras.training.probing import Probe
 from rikeras.training.recipes import build_model, build_scaling, load_data
 
 COUNTS, TEST_IMAGES = ("all", "1", "5", "10", "40"), 1000
 METHODS = {
     "default": "rikeras, by default",
-    "one_view": "Its backbones with one view",
+    "one_view": "The same with one view",
     "timm": "timm's ResNet-18, fine-tuned as long",
     "invariant": "rikeras from scratch",
 }
@@ -42,6 +38,7 @@ class Experiment:
     def __init__(self, data):
         self.data, self.whole = data, load_data(TrainConfig(data=data, model="frozen"))[0]
         self.test = self.whole.test.sample(TEST_IMAGES)
+        self.one_view_cache = tempfile.TemporaryDirectory()
 
     def config(self, count, draw, **flags):
         labels = None if count == "all" else int(count) * len(self.whole.task.names)
@@ -56,7 +53,7 @@ class Experiment:
                 splits, config, why = pick(self.config(count, draw), join_cluster())
                 if config.spec.has_epochs:
                     raise SystemExit(f"It picked {config.model}, because {why}; this needs frozen.")
-                probe = Probe(splits, config)
+                probe = probing.Probe(splits, config)
                 head = probe.fit(probe.every_row)
                 seconds = time.perf_counter() - start
         model = probe.model(head, remembering=True)
@@ -66,30 +63,20 @@ class Experiment:
             "accuracy": accuracy_at(model, self.test, 0),
             "seconds": seconds,
             "why": why,
-            "backbones": head.candidate,
-            "penalty": head.tried[head.candidate].penalty,
+            "head": str(head),
             "rows": np.flatnonzero(np.isin(self.whole.train.paths, splits.train.paths)).tolist(),
         }
 
-    @functools.cache  # noqa: B019
-    def one_view_features(self, name, side):
-        """Of every training image, and then of the test images."""
-        backbone = rikeras.build_backbone(name, self.test.images.shape[1:], side=side).layers[-1]
-        steps = [keras.layers.Rescaling(1 / 255), rikeras.ResizeToSquare(side), backbone.layer]
-        images = np.concatenate([self.whole.train.images, self.test.images])
-        return keras.Sequential(steps).predict(images, verbose=0)
-
-    def one_view(self, default):
-        rows, parts = default["rows"], []
-        for name, side in default["backbones"]:
-            features = self.one_view_features(name, side)
-            blocks = feature_blocks(name, self.test.images.shape[3])
-            mean, scale = heads.balancing(features[rows], blocks)
-            parts.append((features - mean) * scale / len(default["backbones"]) ** 0.5)
-        features, wanted = np.hstack(parts), self.whole.task.encode(self.whole.train.labels[rows])
-        kernel, bias = heads.fit_ridge(features[rows], wanted, None, default["penalty"])
-        scores = features[-len(self.test) :] @ kernel + bias
-        return {"accuracy": self.whole.task.measure(self.test.labels, scores)}
+    def one_view(self, count, draw):
+        """The same choices and head, but no image is turned. Its features need their own cache."""
+        with (
+            mock.patch.dict(os.environ, XDG_CACHE_HOME=self.one_view_cache.name),
+            mock.patch.object(MeanOverTurns, "call", lambda self, x, training: self.layer(x)),
+            mock.patch.object(probing, "TURNED_SHARE", 0),
+        ):
+            probe = probing.Probe(*load_data(self.config(count, draw, model="frozen")))
+            model = probe.model(probe.fit(probe.every_row), remembering=True)
+            return {"accuracy": accuracy_at(model, self.test, 0)}
 
     def invariant(self, count, draw):
         held = {} if count == "all" else {"validation_fraction": 0}  # It would add labels.
@@ -140,8 +127,6 @@ def measure(arguments, results):
                 for count, draw in wanted
             ]
             measured = experiment.timm(arguments.timm_python, jobs)
-        elif method == "one_view":
-            measured = (experiment.one_view(ours[count][draw]) for count, draw in wanted)
         else:
             measured = (getattr(experiment, method)(*each) for each in wanted)
         for (count, _), result in zip(wanted, measured, strict=True):
