@@ -30,11 +30,9 @@ class Segment(Task):
     """Masks."""
 
     masks: str | None = option(
-        None, "The masks' folder or file, if it is not plain.", one_line, is_path=True, common=True
+        None, "The masks' folder or file, if it is not plain.", one_line, is_path=True
     )
-    ignore: str | None = option(
-        None, "Mask values or colours that mean not labelled.", one_line, common=True
-    )
+    ignore: str | None = option(None, "Mask values or colours that mean not labelled.", one_line)
 
     score, higher_is_better, title = "mean_iou", True, property(lambda self: "mean IoU")
     answer_stays, is_dense = False, True
