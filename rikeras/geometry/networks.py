@@ -40,3 +40,4 @@ class Backbone(NamedTuple):
 
 
 BACKBONES = {"resnet18": Backbone(160, 1, 10, 1e-3), "dinov2": Backbone(112, 14, 22, 3e-5)}
+ROOMY_SIZE = 224  # Backbones can use images of this side, which is ImageNet's usual one.

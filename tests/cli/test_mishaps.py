@@ -40,7 +40,7 @@ def said(tmp_path_factory):
         arrays = {k: x[:, :12] if x.ndim > 1 else x for k, x in small_arrays(size=20).items()}
         write_class_folders(Path("parts"), arrays | {"x_test": 0 * arrays["x_test"]})
         with patch.context() as killing:
-            killing.setattr(job, "score", fail(KeyboardInterrupt()))
+            killing.setattr(job, "test_model", fail(KeyboardInterrupt()))
             said = {"stopped": run_rikeras(*TRAIN)}
         said["untested"] = run_rikeras("predict", "--run=run", "parts/test")
         patch.setattr(job, "export_model", fail(UnicodeDecodeError("utf-8", b"\xe9", 0, 1, "bad")))
@@ -109,7 +109,7 @@ def test_an_image_with_no_data_is_served_no_answer_and_spares_the_others(routes,
 
 
 def test_running_out_of_memory_is_one_line(monkeypatch, capsys):
-    monkeypatch.setattr(job, "load_data", fail(tf.errors.ResourceExhaustedError(None, None, "OOM")))
+    monkeypatch.setattr(job, "pick", fail(tf.errors.ResourceExhaustedError(None, None, "OOM")))
     assert main(["train"]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert "out of memory" in line and "--batch_size" in line

@@ -119,7 +119,7 @@ def test_a_whole_scene_gets_an_answer_and_a_warning():
     tifffile.imwrite("scene.tif", np.full((180, 200), 1500, "uint16"))
     status, out, err = rikeras("predict", RUN, "scene.tif")
     assert status == 0 and len(read_rows(out)) == 1
-    assert "scene.tif (180×200)" in err and "12 pixels long" in err and "tiles" in err
+    assert "scene.tif (180×200)" in err and "12 pixels long" in err and "--window" in err
 
 
 def test_an_export_reads_twelve_bit_files_as_predict_does():

@@ -6,8 +6,7 @@ from typing import Any
 
 from rikeras.base.arguments import InputError
 from rikeras.data.parts import Part
-from rikeras.data.reading.formats import ROOMY_SIZE
-from rikeras.geometry.networks import BACKBONES
+from rikeras.geometry.networks import BACKBONES, ROOMY_SIZE
 from rikeras.training.specs.pretrained import BOTH, Borrowing
 
 Sized = tuple[str, int]  # A backbone's name, and the side at which it sees images.
