@@ -21,7 +21,8 @@ assert np.isfinite(rikeras.build_dbn_model(4, 2).fit(np.eye(4)).history["loss"][
 def test_another_back_end_predicts_and_trains_as_tensorflow_does(back_end, tmp_path):
     if back_end == "torch" and not importlib.util.find_spec("torch"):
         pytest.skip("PyTorch is not installed")
-    process = run_python("-c", WITHOUT_TENSORFLOW, cwd=tmp_path, KERAS_BACKEND=back_end)
+    quick = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}  # Nearly all of its time is compiling.
+    process = run_python("-c", WITHOUT_TENSORFLOW, cwd=tmp_path, KERAS_BACKEND=back_end, **quick)
     assert process.returncode == 0, process.stderr
     found = np.load(tmp_path / "outputs.npz")
     for name, expected in outputs().items():

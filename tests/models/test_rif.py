@@ -84,7 +84,7 @@ def test_the_objective_draws_the_orientations_together():
     for weight in (0, 10):
         keras.utils.set_random_seed(0)
         model = build_rif_model(SHAPE, 3, weight=weight, phase2_share=0)
-        final.append(changed_by_fit(model, epochs=10)[1]["rif_loss"][-1])
+        final.append(changed_by_fit(model, eagerly=False, epochs=10)[1]["rif_loss"][-1])
     assert final[1] < final[0] / 2
 
 

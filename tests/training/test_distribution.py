@@ -152,6 +152,7 @@ def workers():
         worker.wait()
 
 
+@pytest.mark.sweep
 def test_two_workers_resume_after_a_kill_and_match_one(workers):
     Path("machine1").mkdir()
     Path("machine1/doomed").touch()
