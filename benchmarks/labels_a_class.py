@@ -18,6 +18,7 @@ from matplotlib.figure import Figure
 from timing import print_row
 
 from rikeras.data.feeding.scaling import with_scaling
+from rikeras.data.feeding.splits import with_few_labels
 from rikeras.models.averaging import MeanOverTurns
 from rikeras.training import TrainConfig, probing
 from rikeras.training.distribution import join_cluster
@@ -36,7 +37,8 @@ METHODS = {
 
 class Experiment:
     def __init__(self, data):
-        self.data, self.whole = data, load_data(TrainConfig(data=data, model="frozen"))[0]
+        self.data = data
+        self.whole, self.frozen = load_data(TrainConfig(data=data, model="frozen"))
         self.test = self.whole.test.sample(TEST_IMAGES)
         self.one_view_cache = tempfile.TemporaryDirectory()
 
@@ -74,7 +76,10 @@ class Experiment:
             mock.patch.object(MeanOverTurns, "call", lambda self, x, training: self.layer(x)),
             mock.patch.object(probing, "TURNED_SHARE", 0),
         ):
-            probe = probing.Probe(*load_data(self.config(count, draw, model="frozen")))
+            splits, labels = self.whole, self.config(count, draw).labels
+            if labels:
+                splits = with_few_labels(splits, labels, draw, splits.task.strata)
+            probe = probing.Probe(splits, self.frozen.replace(seed=draw))
             model = probe.model(probe.fit(probe.every_row), remembering=True)
             return {"accuracy": accuracy_at(model, self.test, 0)}
 
