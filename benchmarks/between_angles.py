@@ -72,12 +72,16 @@ if __name__ == "__main__":
         keras.utils.set_random_seed(arguments.seed)
         # A frame that Pillow turns an oblong image within does not repeat every 90°.
         sides, angles = ((40, 60), np.arange(0, 180, 7.5)) if row == OBLONG else ((40, 40), ANGLES)
+        if row == PICKED:  # Backbones are slow, so they get fewer angles, images and labels.
+            angles = np.arange(0, 90, 15)
         training = read_garments(arguments.data, "train", TRAIN, sides)
         test = read_garments(arguments.data, "t10k", TEST // 2 if row == PICKED else TEST, sides)
         if row == OBLONG:
             model = from_command_line(*training, epochs=EPOCHS, seed=arguments.seed)
         elif row == PICKED:
-            model = remembering(from_command_line(*training, seed=arguments.seed))
+            model = remembering(
+                from_command_line(*training, labels=TRAIN // 10, seed=arguments.seed)
+            )
         else:
             model = from_builder(*training, BUILDERS[row])
         scores = {angle: accuracy(model, *test, angle) for angle in angles}
