@@ -54,7 +54,7 @@ def from_builder(images, labels, options):
     return keras.Sequential([keras.layers.Rescaling(1 / 255), model])
 
 
-def from_command_line(images, labels, **flags):
+def from_command_line(images, labels, /, **flags):
     with tempfile.TemporaryDirectory() as folder:
         data, run = Path(folder, "garments.npz"), Path(folder, "run")
         np.savez(data, x_train=images, y_train=labels, x_test=images[:20], y_test=labels[:20])
