@@ -10,6 +10,7 @@ from rikeras.tasks import Task
 FOLDS = 5
 PENALTIES, USUAL_PENALTY = (0.01, 0.03, 0.1, 0.3, 1.0), 0.1  # For rows whose mean length is 1.
 UNSCORED = -1
+STRETCH = 4
 
 
 class Trial(NamedTuple):
@@ -75,6 +76,15 @@ def try_penalties(
         for penalty, each in zip(PENALTIES, scores, strict=True)
     )
     return min(trials, key=lambda trial: trial.losses.mean())
+
+
+def stretched(views: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Moves the views (V, N, D) of each image further from their mean, weighted by `shares` (V, N).
+
+    Ridge then pays `STRETCH` squared times as much for scoring one image's views differently.
+    """
+    mean = np.einsum("vn,vnd->nd", shares, views)
+    return mean + STRETCH * (views - mean)
 
 
 def fit_ridge(

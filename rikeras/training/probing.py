@@ -95,6 +95,9 @@ class Probe:
         pairs = zip(np.split(features, widths, axis=1), map(self._blocks, best), strict=True)
         mean, scale = map(np.concatenate, zip(*(heads.balancing(*x) for x in pairs), strict=True))
         scale /= math.sqrt(len(best))
+        has_two, places = shares.all(axis=0), np.cumsum(shares > 0).reshape(2, -1) - 1
+        twins = places[:, has_two]
+        features[twins] = heads.stretched(features[twins], shares[:, has_two])
         wanted = self._task.encode(self._part.labels[rows])[np.nonzero(shares)[1]]
         weights = (shares * self._weights(rows))[shares > 0]
         kernel, bias = heads.fit_ridge(

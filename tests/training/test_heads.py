@@ -41,6 +41,17 @@ def test_held_out_losses_are_those_of_scikit_learns_ridge():
     np.testing.assert_allclose(trial.losses, min(map(losses, heads.PENALTIES), key=np.mean))
 
 
+def test_stretched_views_add_a_penalty_on_their_difference():
+    views, wanted = noise(2, 20, 30).astype(float), noise(20, 1).astype(float)
+    shares = np.repeat([[0.25], [0.75]], 20, axis=1)
+    rows = np.vstack(heads.stretched(views, shares))
+    kernel, bias = heads.fit_ridge(rows, np.vstack([wanted] * 2), shares.ravel(), 0.1)
+    means, gaps = 0.25 * views[0] + 0.75 * views[1], views[0] - views[1]
+    slope = means.T @ (means @ kernel + bias - wanted) + 0.1 * kernel
+    slope += heads.STRETCH**2 * 0.25 * 0.75 * gaps.T @ gaps @ kernel
+    np.testing.assert_allclose(slope, 0, atol=1e-9)
+
+
 def test_the_gain_recovers_true_probabilities():
     scores = noise(4000, 3) / 4
     labels = (6 * scores + np.random.default_rng(1).gumbel(size=scores.shape)).argmax(axis=1)
