@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 from unittest import mock
 
+import keras
 import numpy as np
 from common import accuracy_at, mean_and_range
 from matplotlib.figure import Figure
@@ -33,6 +34,11 @@ METHODS = {
     "timm": "timm's ResNet-18, fine-tuned as long",
     "invariant": "rikeras from scratch",
 }
+
+
+def without_turns(mean, images, training):
+    # oneDNN is far slower on a lone image, so there is always one more.
+    return mean.layer(keras.ops.concatenate([images, images[:1]]))[:-1]
 
 
 class Experiment:
@@ -73,7 +79,7 @@ class Experiment:
         """The same choices and head, but no image is turned. Its features need their own cache."""
         with (
             mock.patch.dict(os.environ, XDG_CACHE_HOME=self.one_view_cache.name),
-            mock.patch.object(MeanOverTurns, "call", lambda self, x, training: self.layer(x)),
+            mock.patch.object(MeanOverTurns, "call", without_turns),
             mock.patch.object(probing, "TURNED_SHARE", 0),
         ):
             splits, labels = self.whole, self.config(count, draw).labels
