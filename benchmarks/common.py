@@ -12,6 +12,7 @@ from rikeras.data.feeding.batches import training_batches
 from rikeras.data.feeding.scaling import with_scaling
 from rikeras.evaluation.angles import random_eighths
 from rikeras.models import start_from
+from rikeras.optimizers import FilterMuon
 from rikeras.tasks.classify import Classify
 from rikeras.tasks.scoring import score_at
 from rikeras.training.fitting import fit_model
@@ -82,9 +83,7 @@ def train_for_equal_time(jobs, seconds, steps_a_turn):
     while spent[name := min(spent, key=spent.get)] < seconds:
         job = jobs[name]
         for _ in range(steps_a_turn):
-            done = min(1, spent[name] / seconds)
-            shape = min(done / WARMUP_SHARE, (1 + math.cos(math.pi * done)) / 2)
-            job.model.optimizer.learning_rate = job.config.learning_rate * shape
+            job.model.optimizer.learning_rate = rate_at(min(1, spent[name] / seconds), job.config)
             start = time.perf_counter()
             job.model.train_on_batch(*next(batches[name]))
             if steps[name]:  # The first step traces the graph.
@@ -93,6 +92,24 @@ def train_for_equal_time(jobs, seconds, steps_a_turn):
             if spent[name] >= seconds:
                 break
     return {name: steps[name] * job.config.batch_size for name, job in jobs.items()}
+
+
+def train_for(seconds, model, splits, config):
+    """Trains another network on a run's batches, with its optimizer. It then takes raw pixels."""
+    decay = {"weight_decay": config.weight_decay, "adam_weight_decay": config.weight_decay}
+    model = splits.task.compile(model, FilterMuon(0.0, **decay), 0)
+    scaling, settings = build_scaling(config, splits), (config.augmentation, config.seed, 0)
+    batches = iter(splits.batches(scaling, config.batch_size, *settings, worker=0, workers=1))
+    model.train_on_batch(*next(batches))
+    start = time.perf_counter()
+    while (done := (time.perf_counter() - start) / seconds) < 1:
+        model.optimizer.learning_rate = rate_at(done, config)
+        model.train_on_batch(*next(batches))
+    return with_scaling(model, scaling)
+
+
+def rate_at(done, config):
+    return config.learning_rate * min(done / WARMUP_SHARE, (1 + math.cos(math.pi * done)) / 2)
 
 
 def accuracy_at(model, part, degrees):

@@ -2,27 +2,23 @@
 
 import argparse
 import json
-import math
-import time
 from pathlib import Path
 
 import keras
 import numpy as np
+from common import train_for
 from keras import layers
 from PIL import Image
 from scipy import ndimage
 from sklearn.metrics import f1_score
 
 from rikeras.cli.flags import parse_config
-from rikeras.data.feeding.scaling import with_scaling
 from rikeras.evaluation.tiles import Tiler
 from rikeras.layers import Downsample2D, Upsample2D
 from rikeras.layers.residual import stock_batch_norm
-from rikeras.optimizers import FilterMuon
 from rikeras.tasks.scene_scoring import confusion, mean_overlaps
 from rikeras.training import train
-from rikeras.training.optimizing import WARMUP_SHARE
-from rikeras.training.recipes import build_scaling, load_data
+from rikeras.training.recipes import load_data
 
 SOURCES = {"drive": ["--masks=1st_manual"], "dubai": ["--ignore=9B9B9B,000000"]}
 ANGLES = (11.25, 22.5, 33.75, 45)  # Mirrored, these are the rest of a quarter turn.
@@ -46,21 +42,6 @@ def plain_unet(splits, width):
         x = Upsample2D()([layers.Conv2D(count, 1, use_bias=False)(x), skip])
         x = convolve(layers.Add()([x, skip]), count)
     return keras.Model(images, splits.task.head(x))
-
-
-def train_plain(splits, config, width, seconds):
-    keras.utils.set_random_seed(config.seed)
-    decay = {"weight_decay": config.weight_decay, "adam_weight_decay": config.weight_decay}
-    model = splits.task.compile(plain_unet(splits, width), FilterMuon(0.0, **decay), 0)
-    scaling, settings = build_scaling(config, splits), (config.augmentation, config.seed, 0)
-    batches = iter(splits.batches(scaling, config.batch_size, *settings, worker=0, workers=1))
-    model.train_on_batch(*next(batches))
-    start = time.perf_counter()
-    while (done := (time.perf_counter() - start) / seconds) < 1:
-        shape = min(done / WARMUP_SHARE, (1 + math.cos(math.pi * done)) / 2)
-        model.optimizer.learning_rate = config.learning_rate * shape
-        model.train_on_batch(*next(batches))
-    return with_scaling(model, scaling)
 
 
 def score_dubai(tiler, splits):
@@ -110,8 +91,11 @@ if __name__ == "__main__":
     metrics = json.loads((run / "metrics.json").read_text("utf-8"))
     splits, config = load_data(parse_config([*flags, "--model=invariant"]))
     seconds, score = metrics["training_seconds"], {"drive": score_drive, "dubai": score_dubai}[name]
-    model = keras.saving.load_model(run / "model.keras")
-    print(f"{metrics['model']}, {seconds:.0f} s:", score(Tiler(model), splits), flush=True)
+    ours = {"mean IoU": metrics["mean_iou_upright"]}
+    if name == "drive":
+        ours = score(Tiler(keras.saving.load_model(run / "model.keras")), splits)
+    print(f"{metrics['model']}, {seconds:.0f} s:", ours, flush=True)
     for width in arguments.plain_widths:
-        tiler = Tiler(train_plain(splits, config, width, seconds))
+        keras.utils.set_random_seed(config.seed)
+        tiler = Tiler(train_for(seconds, plain_unet(splits, width), splits, config))
         print(f"plain, {width} wide:", score(tiler, splits), flush=True)
