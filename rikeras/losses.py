@@ -8,6 +8,7 @@ from keras import ops
 from rikeras.base.arguments import InputError, Tensor
 
 EXCLUDED = -1e36  # A logit. An infinite one would give NaN gradients.
+ROUNDED_WITHIN = 0.2
 
 
 def rif_objective(features: Tensor) -> Tensor:
@@ -178,3 +179,19 @@ class MaskLoss(keras.losses.Loss):
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"dice": self.dice}
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+class Distance(keras.losses.Loss):
+    """The distance between vectors, in these `units`. Near zero it is rounded, as Huber's is."""
+
+    def __init__(self, units: Any = 1.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.units = units
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        gaps = (y_pred - y_true) / ops.convert_to_tensor(self.units, y_pred.dtype)
+        return ops.sqrt(ops.sum(ops.square(gaps), axis=-1) + ROUNDED_WITHIN**2) - ROUNDED_WITHIN
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"units": self.units}

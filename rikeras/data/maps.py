@@ -1,5 +1,6 @@
-"""Writes a map of classes as the training masks were coded, and where the scene lies on Earth."""
+"""Writes images, and maps of classes, coded as the masks were and placed as the scene is."""
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -18,6 +19,28 @@ PIXEL_SCALE, TIE_POINTS, TRANSFORMATION, GEO_KEYS, *_ = GEO_TAGS
 NO_DATA = 42113
 RASTER_TYPE, PIXEL_IS_POINT = 1025, 2
 BRIGHT = 128  # Grey levels up to this could not be told from black, so they get a palette.
+
+
+def free_path(folder: Path, stem: str, is_tiff: bool) -> Path:
+    """No file is ever overwritten: it could be a true mask, or another image's result."""
+    folder.mkdir(parents=True, exist_ok=True)
+    ends = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
+    paths = (folder / f"{stem}{end}.{'tif' if is_tiff else 'png'}" for end in ends)
+    return next(path for path in paths if not path.exists() and not path.is_symlink())
+
+
+def write_image(folder: Path, source: Path, pixels: np.ndarray) -> None:
+    """As a PNG, unless the source is a TIFF or only a TIFF can hold these pixels."""
+    is_photo = pixels.dtype == np.uint8 and pixels.shape[2] in (1, 3)
+    is_tiff = not is_photo or source.suffix.lower() in (".tif", ".tiff")
+    colours = "rgb" if pixels.shape[2] == 3 else "minisblack"
+    pixels = pixels[..., 0] if pixels.shape[2] == 1 else pixels
+    with written_whole(free_path(folder, source.stem, is_tiff)) as draft:
+        if is_tiff:
+            layout = "contig" if pixels.ndim == 3 else None
+            tifffile.imwrite(draft, pixels, photometric=colours, planarconfig=layout)
+        else:
+            Image.fromarray(pixels).save(draft, "png")
 
 
 def write_map(

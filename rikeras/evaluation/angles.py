@@ -6,6 +6,7 @@ from typing import Any
 
 import keras
 import numpy as np
+from PIL import Image
 
 from rikeras.base import keras_private
 from rikeras.base.arguments import Tensor
@@ -43,6 +44,16 @@ def turn_for(model: keras.Model, images: np.ndarray, degrees: Any, fill: str = "
         quarters = int(nearest_quarter(degrees))
         images, degrees = np.rot90(images, quarters, axes=(1, 2)), degrees - 90 * quarters
     return turn_images(np.ascontiguousarray(images, np.float32), degrees, fill)
+
+
+def turned_by_pillow(image: np.ndarray, degrees: float) -> np.ndarray:
+    """Bicubic, so its blur is not that of training. Corners come from the nearest edge."""
+    margin = max(image.shape[:2]) // 2 + 2
+    inner = (slice(margin, -margin),) * 2
+    bands = (np.pad(np.float32(band), margin, "edge") for band in np.moveaxis(image, 2, 0))
+    turned = (Image.fromarray(x).rotate(float(degrees), Image.Resampling.BICUBIC) for x in bands)
+    pixels = np.dstack([np.asarray(each)[inner] for each in turned]).clip(image.min(), image.max())
+    return (pixels if image.dtype.kind == "f" else np.rint(pixels)).astype(image.dtype)
 
 
 @without_tf32()

@@ -40,7 +40,10 @@ def polar_scores(by_angle: Mapping[str, float], are_shares: bool) -> Figure:
 def training_curves(history: Sequence[Mapping[str, float]], kept_epoch: int, score: str) -> Figure:
     """`history` holds one mapping for each epoch."""
     figure = Figure(figsize=(9, 3.4), layout="constrained")
-    panels = {"Loss": LOSS_CURVES, score.replace("_", " ").capitalize(): SCORE_CURVES}
+    panels = {
+        "Loss": LOSS_CURVES,
+        score.replace("_", " ").capitalize().replace("iou", "IoU"): SCORE_CURVES,
+    }
     for axes, (title, curves) in zip(figure.subplots(1, 2), panels.items(), strict=True):
         for key, label in curves.items():
             values = [epoch.get(key.format(score), 0) for epoch in history]
@@ -58,6 +61,18 @@ def training_curves(history: Sequence[Mapping[str, float]], kept_epoch: int, sco
         axes.grid(alpha=0.3)
         if axes.lines:
             axes.legend()
+    return figure
+
+
+def predicted_against_true(truth: np.ndarray, found: np.ndarray, reach: float | None) -> Figure:
+    figure = Figure(figsize=(4.4, 4.2), layout="constrained")
+    axes = figure.add_subplot(xlabel="True", ylabel="Predicted")
+    ends = np.array([min(truth.min(), found.min()), max(truth.max(), found.max())], float)
+    axes.fill_between(ends, ends - (reach or 0), ends + (reach or 0), color="grey", alpha=0.2, lw=0)
+    axes.plot(ends, ends, color="grey", linewidth=1)
+    axes.scatter(truth, found, s=12, alpha=0.7, zorder=2)
+    axes.ticklabel_format(scilimits=(-3, 5))
+    axes.grid(alpha=0.3)
     return figure
 
 

@@ -41,7 +41,8 @@ class Remembered(keras.layers.Layer):
         self.backbone = backbone
         images = tf.TensorSpec((None, None, None, backbone.layer.input_shape[3]))
         self._run = tf.function(lambda x: backbone(x), [images], autograph=False)
-        views = backbone.name, backbone.rotations, backbone.reflections
+        views: Any = backbone.name, backbone.rotations, backbone.reflections
+        views += (backbone.harmonic, backbone.disc) if hasattr(backbone, "disc") else ()
         self._digest = hashlib.sha256(repr(views).encode())
         for weight in backbone.get_weights():
             self._digest.update(np.ascontiguousarray(weight).data)

@@ -1,6 +1,10 @@
 """Angles are degrees, counter-clockwise, as `np.rot90` turns an image."""
 
+import itertools
+
 import numpy as np
+
+from rikeras.base.arguments import InputError, number
 
 FILLS = ("nearest", "zero")  # What enters at a turned image's corners.
 # How many angles each kind of random turn draws from, for one half of the images and the other.
@@ -27,3 +31,16 @@ def relative_orientations(rotations: int, reflections: bool) -> np.ndarray:
     # Seen in a mirror, turns run the other way.
     relative_turn = (turn - turn[:, None]) * (1 - 2 * mirrored[:, None]) % rotations
     return (mirrored ^ mirrored[:, None]) * rotations + relative_turn
+
+
+def harmonic_of(period: float, name: str = "period") -> int:
+    """How many times in a full turn a thing with this period looks the same."""
+    times = 360 / number(name, period, low=1, high=360)
+    if abs(times - round(times)) > 0.01:
+        raise InputError(f"{name} must divide 360, as 180, 120, 90 and 60 do, not {period:g}.")
+    return round(times)
+
+
+def rotations_for(harmonic: int) -> int:
+    """The fewest orientations whose votes for a direction cancel if they all see the same."""
+    return next(count for count in itertools.count(4, 4) if harmonic % count)

@@ -32,6 +32,16 @@ def quarter_turn(images: Tensor) -> Tensor:
     return ops.flip(ops.transpose(images, (0, 2, 1, 3)), axis=1)
 
 
+def cut_to_disc(images: Tensor, share: float = 1.0) -> Tensor:
+    """Fades to zero at the circle whose diameter is this share of the shorter side."""
+    height, width = ops.shape(images)[1:3]
+    radius = (share * ops.cast(ops.minimum(height, width), "float32") - 1) / 2
+    squares = ops.square(offsets_from_centre(height))[:, None] + ops.square(
+        offsets_from_centre(width)
+    )
+    return images * ops.cast(ops.clip(radius - ops.sqrt(squares), 0, 1), images.dtype)[..., None]
+
+
 def resample(images: Tensor, down: Tensor, right: Tensor, fill: str = "nearest") -> Tensor:
     """Reads each image bilinearly at offsets from its centre, of shape (batch, height, width)."""
     batch, height, width, channels = ops.shape(images)

@@ -36,7 +36,9 @@ class PredictConfig(RunConfig):
     """The flags of `rikeras predict`."""
 
     output: str | None = option(None, "A new CSV file for a spreadsheet to open.", one_line)
-    output_dir: str | None = option(None, "Gets a mask, or a map, for each image.", one_line)
+    output_dir: str | None = option(
+        None, "Gets each image's mask or map, or it turned upright.", one_line
+    )
     window: int | None = option(
         None, "Map scenes with a classifier, in such squares.", whole_number
     )

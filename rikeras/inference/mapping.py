@@ -1,6 +1,5 @@
 """A map of classes for each scene: from a model of masks, or from a classifier's windows."""
 
-import itertools
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rikeras.base.progress import with_progress
-from rikeras.data.maps import write_map
+from rikeras.data.maps import free_path, write_map
 from rikeras.data.reading.images import Reader, Unreadable
 from rikeras.data.reading.masks import UNLABELLED, Coding, class_colours
 from rikeras.data.reading.no_data import filled, with_band_means
@@ -38,7 +37,7 @@ def maps(run: SavedRun, files: list[Path], folder: str | None, window: int | Non
         try:
             scene = Scene(path, reader)
             bands = map(counted, classify(run, scene))
-            if output := folder and _free_path(Path(folder), scene):
+            if output := folder and free_path(Path(folder), path.stem, scene.is_tiff):
                 write_map(output, bands, scene, coding, window or 1)
             for _ in bands:
                 pass
@@ -85,11 +84,3 @@ def _whole(window: np.ma.MaskedArray, no_data: float | None) -> np.ndarray:
         if no_data is None
         else filled(window.data, np.ma.getmaskarray(window), no_data)
     )
-
-
-def _free_path(folder: Path, scene: Scene) -> Path:
-    """No file is ever overwritten: it could be a true mask, or another scene's map."""
-    folder.mkdir(parents=True, exist_ok=True)
-    ends = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
-    paths = (folder / f"{scene.path.stem}{end}.{'tif' if scene.is_tiff else 'png'}" for end in ends)
-    return next(path for path in paths if not path.exists() and not path.is_symlink())

@@ -13,6 +13,7 @@ import numpy as np
 from rikeras.base.arguments import InputError
 from rikeras.base.files import written_whole
 from rikeras.base.progress import say
+from rikeras.data.maps import write_image
 from rikeras.data.reading.images import Reader, Unreadable
 from rikeras.data.sources.listing import files_under, is_image, may_be_image
 from rikeras.data.sources.loading import for_each_file
@@ -24,7 +25,6 @@ from rikeras.inference.mapping import maps
 from rikeras.runs.devices import noticing_full_memory
 from rikeras.runs.folder import require_writable
 from rikeras.runs.saved_run import SavedRun
-from rikeras.tasks.classify import Classify
 from rikeras.tasks.segment import map_columns
 
 BATCH_SIZE, PATHS = 32, ("path", "mask")
@@ -48,16 +48,18 @@ def predict(config: RunConfig, paths: Iterable[str | os.PathLike[str]]) -> Itera
 def _results(run: SavedRun, config: Any, paths: Iterable[Any]) -> Iterator[Any]:
     files, model, reader = _image_files([*map(Path, paths)]), run.model, Reader.of(run.config)
     folder, window = (getattr(config, name, None) for name in ("output_dir", "window"))
-    if window and run.task.columns != Classify.columns:
+    if window and not run.task.has_classes:
         raise InputError("--window is for a classifier; masks need only --output_dir.")
+    if folder and not (window or run.task.is_dense or run.task.redraws):
+        if not run.task.has_classes:
+            raise InputError("--output_dir is for masks, maps and angles; give --output for a CSV.")
+        raise InputError("With this run, --output_dir needs --window, the side of each square.")
+    if folder:
+        require_writable("--output_dir", Path(folder))
     if window or run.task.is_dense:
-        if folder:
-            require_writable("--output_dir", Path(folder))
-        else:
+        if not folder:
             say("No map is saved without --output_dir; these are only the classes' shares.")
         return maps(run, files, folder, window)
-    if folder:
-        raise InputError("With this run, --output_dir needs --window, the side of each square.")
     row = Prediction._make if tuple(run.task.columns) == Prediction._fields[1:] else tuple
 
     sides: dict[Path, tuple[int, ...]] = {}
@@ -77,6 +79,8 @@ def _results(run: SavedRun, config: Any, paths: Iterable[Any]) -> Iterator[Any]:
                 if isinstance(image, Unreadable):
                     yield image
                 elif np.isfinite(output := next(outputs)).all():
+                    if folder:
+                        write_image(Path(folder), path, run.task.redrawn(reader.read(path), output))
                     yield row((str(path), *run.task.cells(output)))
                 else:
                     yield Unreadable(path, "has pixels far outside the training images' range")
@@ -123,7 +127,7 @@ def predict_to_csv(
                 unreadable += 1
             else:
                 cells = (
-                    round(x, 6)
+                    run.task.rounded(x)
                     if not isinstance(x, str)
                     else path_cell(x)
                     if name in PATHS and x

@@ -12,7 +12,7 @@ from rikeras.data.parts import Part
 from rikeras.data.reading.images import Reader
 from rikeras.data.sources.columns import NO_COLUMN, Columns
 from rikeras.data.sources.folders import image_folders
-from rikeras.data.sources.kinds import is_path, is_table, list_files, read_source
+from rikeras.data.sources.kinds import is_path, is_table, read_source
 from rikeras.data.sources.listing import Listing
 from rikeras.data.sources.loading import Loader
 from rikeras.data.sources.pairs import list_pairs
@@ -37,6 +37,7 @@ def evaluate(config: EvaluateConfig) -> dict[str, Any]:
     """The scores of `metrics.json`, and which images they are for."""
     run = SavedRun(config)
     loader = Loader(Reader.of(run.config), skip_unreadable=True, format=run.format)
+    loader.has_classes = run.task.has_classes
     part, which = _choose_images(run, config, loader)
     exam = Exam.of(remembering(run.model), part, run.config.fill)
     if which.endswith(ALL_SEEN):
@@ -75,7 +76,7 @@ def _choose_images(run: SavedRun, config: EvaluateConfig, loader: Loader) -> tup
     listing = (
         _list_pairs(run, config, columns)
         if run.task.is_dense
-        else list_files(source, columns, in_names)
+        else run.task.list_files(source, columns, in_names)
     )
     arrays = {} if listing else read_source(source, run.config.tfds_dir, loader)
     names = {entry.part for entry in listing.entries} if listing else set(arrays)

@@ -33,16 +33,20 @@ class RandomTurn(Configured):
         require_rank(self, input_shape, 4)
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        return self.turned(inputs, True)[0] if training else ops.cast(inputs, self.compute_dtype)
+
+    def turned(self, inputs: Tensor, training: bool | None) -> tuple[Tensor, Tensor]:
+        """The images, and the angle by which each was turned."""
         inputs = ops.cast(inputs, self.compute_dtype)
         if not training:
-            return inputs
+            return inputs, ops.zeros(ops.shape(inputs)[:1], "float32")
         count = ops.shape(inputs)[0] * replicas.count()
         half, turn = ops.unstack(
             keras.random.uniform((2, count), dtype="float32", seed=self._random)
         )
         choices = ops.where(half < 0.5, *map(float, TURNS[self.turns]))
         degrees = replicas.own_rows(360 * ops.floor(turn * choices) / choices)
-        return ops.reshape(turn_images(inputs, degrees), ops.shape(inputs))
+        return ops.reshape(turn_images(inputs, degrees), ops.shape(inputs)), degrees
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape

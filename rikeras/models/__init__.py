@@ -1,5 +1,6 @@
 """Builders of compiled models. Floats of about 0 to 1 go in; classifiers give probabilities."""
 
+from rikeras.models.angle import build_angle_model
 from rikeras.models.averaging import make_invariant
 from rikeras.models.backbones.frozen import build_backbone
 from rikeras.models.backbones.pretrained import build_pretrained_model
@@ -20,6 +21,7 @@ from rikeras.models.unet import build_unet_model
 
 __all__ = [
     "DBN",
+    "build_angle_model",
     "build_backbone",
     "build_baseline_model",
     "build_cdbn_model",

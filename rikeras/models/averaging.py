@@ -48,9 +48,13 @@ class MeanOverTurns(OnViews):
         views = 2 * len(copies) * (1 if is_fixed_oblong else 2)
 
         def mean(*outputs: Tensor) -> Tensor:
-            return ops.mean(ops.stack(ops.split(ops.concatenate(outputs), views)), axis=0)
+            return self.combine(ops.stack(ops.split(ops.concatenate(outputs), views)))
 
         return keras.tree.map_structure(mean, *(self.layer(x, training=training) for x in batches))
+
+    def combine(self, views: Tensor) -> Tensor:
+        """They come in four runs, which are turned by a further 0°, 180°, 90° and 270°."""
+        return ops.mean(views, axis=0)
 
     def _laid_as_built(self, images: Tensor) -> Tensor:
         """A model fixed to H×W takes two of the four quarter turns; which two depends on W×H."""

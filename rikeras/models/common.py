@@ -44,16 +44,16 @@ def compile_classifier(
     loss = "sparse_categorical_crossentropy"
     if label_smoothing:
         loss = SmoothedCrossentropy(label_smoothing=label_smoothing)
-    return _compiled(model, optimizer, loss, "accuracy")
+    return compiled(model, optimizer, loss, "accuracy")
 
 
 def compile_segmenter(model: keras.Model, optimizer: Any, dice: bool = True) -> keras.Model:
     classes = model.output_shape[-1]
     iou = keras.metrics.MeanIoU(classes, "mean_iou", ignore_class=-1, sparse_y_pred=False)
-    return _compiled(model, optimizer, MaskLoss(dice), iou)
+    return compiled(model, optimizer, MaskLoss(dice), iou)
 
 
-def _compiled(model: keras.Model, optimizer: Any, loss: Any, metric: Any) -> keras.Model:
+def compiled(model: keras.Model, optimizer: Any, loss: Any, metric: Any) -> keras.Model:
     if replicas.in_scope():
         replicas.synchronize(model)
         if model.dtype_policy.name == "mixed_float16":

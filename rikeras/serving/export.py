@@ -6,7 +6,7 @@ import os
 import re
 import tempfile
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -65,14 +65,14 @@ def export_model(
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".export-") as scratch:
         draft = Path(scratch, "model")
-        with _predictor(model, task.output, fourier=True) as predict:
+        with _predictor(model, lambda outputs: outputs, fourier=True) as predict:
             _warn_of_unservable(predict)
             try:
                 _write_saved_model(draft, model, predict, task, form, max_pixels)
             except tf.errors.OpError as error:
                 cause = error.message.rpartition("; ")[2].partition(" [Op:")[0]
                 raise OSError(f"The model could not be exported to {folder}: {cause}.") from error
-        with _predictor(model, task.output, fourier=False) as predict:
+        with _predictor(model, task.answers, fourier=False) as predict:
             if tflite:
                 edge.write_tflite(predict, draft / TFLITE)
             if onnx:
@@ -81,17 +81,19 @@ def export_model(
 
 
 @contextlib.contextmanager
-def _predictor(model: keras.Model, output: str, fourier: bool) -> Iterator[Any]:
+def _predictor(
+    model: keras.Model, answer: Callable[[tf.Tensor], Any], fourier: bool
+) -> Iterator[Any]:
     """One function for every signature, so that the folded filters are stored once."""
     images = tf.TensorSpec((None, *model.input_shape[1:]), tf.float32, name="images")
 
     @tf.function(input_signature=[images], autograph=False)
-    def predict(images: tf.Tensor) -> Answer:
+    def predict(images: tf.Tensor) -> Any:
         # oneDNN's ReLU turns NaN into 0, which would give an image with no data an answer.
         is_usable = tf.reduce_all(tf.abs(images) < HUGE, range(1, images.shape.rank))
         outputs = model(images, training=False)
         is_usable = tf.reshape(is_usable, [-1] + [1] * (outputs.shape.rank - 1))
-        return {output: tf.where(is_usable, outputs, np.nan)}
+        return answer(tf.where(is_usable, outputs, np.nan))
 
     with folded(model, fourier):
         yield predict
@@ -118,18 +120,15 @@ def _write_saved_model(
     max_pixels: int,
 ) -> None:
     def answer(outputs: tf.Tensor) -> Answer:
-        return {task.output: outputs} | task.served(outputs)
-
-    def run(images: tf.Tensor) -> tf.Tensor:
-        return predict(images)[task.output]
+        return task.answers(outputs) | task.served(outputs)
 
     def serve_bytes(image_bytes: tf.Tensor) -> Answer:
-        return answer(_predict_files(image_bytes, run, form, max_pixels))
+        return answer(_predict_files(image_bytes, predict, form, max_pixels))
 
     archive = keras.export.ExportArchive()
     archive.track(model)
     archive.add_endpoint(
-        "serving_default", lambda images: answer(run(images)), list(predict.input_signature)
+        "serving_default", lambda images: answer(predict(images)), list(predict.input_signature)
     )
     if takes_bytes := image_bytes.can_decode_to(form):
         files = tf.TensorSpec((None,), tf.string, name="image_bytes")

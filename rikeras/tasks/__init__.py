@@ -6,5 +6,8 @@ from rikeras.tasks.base import Task
 TASKS: dict[str, type[Task]] = members(
     __name__,
     "classify",
+    "multilabel",
+    "angle",
+    "regress",
     "segment",
 )

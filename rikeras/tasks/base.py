@@ -2,17 +2,23 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from rikeras.base.arguments import Model, Tensor
+from rikeras.base.arguments import InputError, Model, Tensor
 from rikeras.base.options import Options
 from rikeras.data.options import DataOptions
 from rikeras.data.parts import Part
+from rikeras.data.sources.columns import Columns
+from rikeras.data.sources.kinds import list_files
+from rikeras.data.sources.listing import Listing
 from rikeras.data.store import Images
 
 Parts = Mapping[str, Part]
+
+IMAGES_SHOWN = 12
 
 
 class Task(Options):
@@ -30,6 +36,18 @@ class Task(Options):
     higher_is_better = False
     answer_stays = True  # If not, `move` follows the image, and reading never turns a file.
     is_dense = False  # Whether it answers for each pixel, in scenes of any size.
+    has_classes = False  # Whether an image has just one. In arrays, -1 then means no label.
+    turns_freely = True  # If not, only a quarter turn leaves the answer as it is.
+    scale = 1.0  # The size of its outputs, against which a change is judged.
+    calibrates, least_validation = (
+        False,
+        0,
+    )  # Whether it has `calibrated`, and from how many images.
+    redraws = False  # Whether it has `redrawn`.
+    refuses: ClassVar[Any] = ()  # The flags that mean nothing for it.
+    models: ClassVar[tuple[str, ...]] = ()  # Those that can serve it, if not all.
+    scratch_is_best = ""  # The reason, if a run with no --model need not try a backbone.
+    penalties: ClassVar[Any] = (0.01, 0.03, 0.1, 0.3, 1.0)  # Of a linear head, on rows 1 long.
     output = "values"  # The served tensor's name.
     usual_gain = 1.0  # Where no image can be held out for `fit_gain`.
     template = "evaluation/report.html"  # Or a template that extends it.
@@ -39,12 +57,24 @@ class Task(Options):
         """Whether a run with no --task means this one."""
         return False
 
+    @classmethod
+    def resembles(cls, heading: str, cells: Sequence[str]) -> str:
+        """What a table's labels are, if they look like its own and not like classes."""
+        return ""
+
     def check(self, config: Any) -> None:
-        """Refuses flags that mean nothing for it."""
+        if flag := next((each for each in self.refuses if getattr(config, each)), None):
+            raise InputError(f"--{flag} is not for --task={config.task}.")
+        if self.models and config.model not in (None, *self.models):
+            raise InputError(f"--task={config.task} needs --model={' or '.join(self.models)}.")
 
     def for_source(self, source: str) -> Self:
         """Its options for other data than it was trained on."""
         return self
+
+    def list_files(self, source: str, columns: Columns, in_names: bool) -> Listing | None:
+        """None for a source of arrays."""
+        return list_files(source, columns, in_names)
 
     def load(self, data: DataOptions, earlier: Any = None, for_backbone: bool = False) -> Any:
         """Its `Dataset`."""
@@ -90,6 +120,15 @@ class Task(Options):
         """The targets of images to which this augmentation's `Change` is applied."""
         return targets
 
+    def on_trunk(self, trunk: Model) -> Model:
+        import keras
+
+        return keras.Model(trunk.input, self.head(trunk.output), name=trunk.name)
+
+    def on_backbone(self, backbone: Any) -> Any:
+        """The layer of frozen features that its head takes."""
+        return backbone
+
     def head(self, features: Tensor) -> Tensor:
         """Ends a network."""
         raise NotImplementedError
@@ -102,9 +141,17 @@ class Task(Options):
         """What a linear head on frozen features is fitted to, by least squares."""
         return np.asarray(targets, float)
 
+    def equivalents(self, vectors: np.ndarray) -> list[np.ndarray]:
+        """Copies of that head's features, or of its encoded targets, which a symmetry relates."""
+        return [vectors]
+
     def fit_gain(self, scores: np.ndarray, targets: Any, weights: Any) -> tuple[float, np.ndarray]:
         """From such a head's held-out scores: what to multiply them by, and each image's loss."""
         return 1.0, weights * np.square(scores - self.encode(targets)).sum(axis=1)
+
+    def calibrated(self, targets: Any, outputs: np.ndarray) -> Self:
+        """With what it learns from the model's outputs on images that it was not fitted to."""
+        return self
 
     def measure(self, targets: Any, outputs: np.ndarray, weights: Any = None) -> float:
         """The headline score."""
@@ -122,6 +169,9 @@ class Task(Options):
 
     def shown(self, score: float) -> str:
         return f"{score:.4g}"
+
+    def percent(self, share: float | None) -> str:
+        return "-" if share is None else f"{share:.1%}"
 
     def stated(self, score: float, count: int) -> str:
         """With its uncertainty, if that follows from the number of images."""
@@ -147,7 +197,8 @@ class Task(Options):
 
     def describe_scores(self, scores: Mapping[str, Any]) -> list[str]:
         """What `rikeras evaluate` prints below the headline."""
-        return []
+        by_angle = scores[f"{self.score}_by_angle"].items()
+        return [f"\n  Angle  {self.title}", *(f"{a:>7}  {self.shown(x)}" for a, x in by_angle)]
 
     def report(self, test: Part, outputs: np.ndarray) -> dict[str, Any]:
         """What its template needs beside the metrics."""
@@ -161,6 +212,24 @@ class Task(Options):
     def cells(self, output: np.ndarray) -> Sequence[str | float]:
         return output.tolist()
 
+    def rounded(self, number: float) -> float:
+        return round(number, 6)
+
+    def redrawn(self, image: np.ndarray, output: np.ndarray) -> np.ndarray:
+        """What `rikeras predict --output_dir` saves, from a file's own pixels."""
+        raise NotImplementedError
+
+    def answers(self, outputs: Tensor) -> dict[str, Tensor]:
+        """What every kind of export gives."""
+        return {self.output: outputs}
+
     def served(self, outputs: Tensor) -> dict[str, Tensor]:
-        """What a SavedModel gives beside `output`."""
+        """What a SavedModel gives beside those."""
         return {}
+
+
+def gallery(test: Part, rows: np.ndarray) -> dict[str, Any]:
+    """For gallery.html: the first few of these rows."""
+    rows = rows[:IMAGES_SHOWN]
+    paths = [Path(f"test image {r}" if test.paths is None else test.paths[r]) for r in rows]
+    return {"rows": rows, "paths": paths, "thumbnails": test.images[rows], "truth": test.labels}

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -13,11 +12,11 @@ from rikeras.base.options import option
 from rikeras.data.options import SAMPLE
 from rikeras.data.parts import Part
 from rikeras.data.sources.names import label_key, listed, tidy
-from rikeras.tasks.base import Parts, Task
+from rikeras.tasks.base import Parts, Task, gallery
 
 UNEQUAL_CLASSES = 1.6  # The largest over the smallest, above which they are weighted.
 GAINS = (1, 40)  # The least and the most by which a linear head's scores become logits.
-MISTAKES_SHOWN, CONFUSIONS_LISTED = 12, 50
+CONFUSIONS_LISTED = 50
 
 
 class Classify(Task):
@@ -28,6 +27,7 @@ class Classify(Task):
     score, higher_is_better = "accuracy", True
     output, template = "probabilities", "tasks/classify.html"
     columns, usual_gain = ("label", "probability"), 8.0
+    has_classes = True
 
     def learn(self, parts: Parts, source: str) -> Self:
         merge = source == SAMPLE if self.merge_6_9 is None else self.merge_6_9
@@ -156,7 +156,7 @@ class Classify(Task):
         return {"by_class": by_class}
 
     def shown(self, score: float | None) -> str:
-        return "-" if score is None else f"{score:.1%}"
+        return self.percent(score)
 
     def interval(self, share: float, count: int) -> str:
         """Wilson's 95% interval, which holds for few images and for shares near 1."""
@@ -184,15 +184,10 @@ class Classify(Task):
 
     def report(self, test: Part, outputs: np.ndarray) -> dict[str, Any]:
         wrong = np.flatnonzero(outputs.argmax(axis=1) != test.labels)
-        rows = wrong[np.argsort(-outputs[wrong].max(axis=1), kind="stable")[:MISTAKES_SHOWN]]
-        paths = (f"test image {r}" if test.paths is None else test.paths[r] for r in rows)
-        mistakes = [
-            (Path(path), *self.cells(outputs[row]), self.text(test.labels[row]))
-            for path, row in zip(paths, rows, strict=True)
-        ]
+        surest = wrong[np.argsort(-outputs[wrong].max(axis=1), kind="stable")]
         pairs = ((self.text(test.labels[row]), self.cells(outputs[row])[0]) for row in wrong)
         commonest = Counter(pairs).most_common(CONFUSIONS_LISTED)
-        return {"mistakes": mistakes, "mistaken_images": test.images[rows], "confusions": commonest}
+        return {"outputs": outputs, "confusions": commonest} | gallery(test, surest)
 
     def cells(self, output: np.ndarray) -> Sequence[str | float]:
         return self.text(output.argmax()), float(output.max())

@@ -15,11 +15,14 @@ from rikeras.data.sources.kinds import read_source
 from rikeras.data.sources.loading import Loader
 from rikeras.tasks.base import Task
 
+MOST_VALIDATION = 0.3
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Dataset(Splits):
     task: Task
     given_parts: tuple[str, ...] = ()  # Those that the source itself has.
+    fractions: dict[str, float] = dataclasses.field(default_factory=dict)  # Held out, by flag.
     checksums: dict[str, str] = dataclasses.field(default_factory=dict)  # By path.
 
     def batches(self, scaling: Any, *settings: Any, **options: Any) -> Any:
@@ -41,10 +44,15 @@ def load_dataset(
     """
     loader = Loader(Reader.of(data), data.image_size, data.skip_unreadable)
     loader.may_turn, loader.roomy = task.answer_stays, for_backbone
-    parts = read_source(data.data, data.tfds_dir, loader, Columns.of(data), data.classes_in_names)
+    loader.has_classes = task.has_classes
+    listing = task.list_files(data.data, Columns.of(data), data.classes_in_names)
+    parts = loader.load(listing) if listing else read_source(data.data, data.tfds_dir, loader)
     task = task if task.names else task.learn(parts, data.data)
     parts = {name: part.labelled(task.targets(part.labels, name)) for name, part in parts.items()}
-    validation, test = data.fractions(for_backbone).values()
+    validation, test = (fractions := data.fractions(for_backbone)).values()
+    if validation and data.validation_fraction is None:
+        needed = task.least_validation / len(parts["train"]) / (1 - test * ("test" not in parts))
+        validation = max(validation, round(min(needed, MOST_VALIDATION), 2))
     splits = make_splits(parts, data.seed, validation, test, task.strata, earlier, not for_backbone)
     if not loader.format:
         form = format_of(splits.train.images, task.answer_stays)
@@ -57,4 +65,5 @@ def load_dataset(
         loader=loader,
         task=task,
         given_parts=(*parts,),
+        fractions=fractions | {"validation_fraction": validation},
     )

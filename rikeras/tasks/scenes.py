@@ -30,7 +30,7 @@ from rikeras.tasks.dataset import Dataset
 
 T = TypeVar("T")
 
-THICK = 16  # Pixels across. Wider things need a wider view.
+THICK, BROAD_STAGES = 16, 4  # Things so many pixels across need a deeper network's wider view.
 SCRIBBLED, FEW_PIXELS = 0.25, 5000  # The share of labelled pixels, and their number.
 MOST_PIXELS = 500_000_000  # About this many go to the temporary file; training sees fewer.
 SCENES_SAMPLED, VALIDATION_PATCHES = 16, 48
@@ -90,8 +90,10 @@ class SceneDataset(Dataset):
         )
 
     def example(self) -> tuple[np.ndarray, np.ndarray]:
-        first = crops.cores(self.train.select(slice(1)), self.cropping)
-        return np.asarray(first.images, "float32"), first.labels
+        """The patch whose classes are most mixed. The first is often a blank corner."""
+        row = np.argmax(self.counts.sum(axis=1) - self.counts.max(axis=1))
+        one = crops.cores(self.train.select(slice(row, row + 1)), self.cropping)
+        return np.asarray(one.images, "float32"), one.labels
 
 
 def load_scenes(task: Any, data: DataOptions, earlier: Earlier | None) -> SceneDataset:
@@ -226,10 +228,10 @@ def _plan(pixels: list[int], unlabelled: int, thickness: float, loader: Loader) 
     assert loader.format
     shapes, total = [*loader.kinds.elements()], sum(pixels)
     side = statistics.median_high(min(each[:2]) for each in shapes)
-    stages = 2 if total < FEW_PIXELS else 4 if thickness >= THICK else 3
+    stages = 2 if total < FEW_PIXELS else BROAD_STAGES if thickness >= THICK else 3
     stages = max(1, min(stages, int(math.log2(max(side, 8) / 8))))
     cell = 2 ** max(stages, 3)
-    crop = max(16, min(96 if stages == 4 else 64, side // cell * cell))
+    crop = max(16, min(96 if stages == BROAD_STAGES else 64, side // cell * cell))
     is_unequal = min(filter(None, pixels)) < total / len(pixels) / 2
     cropping = crops.Cropping(
         side=crop,

@@ -10,12 +10,15 @@ from rikeras.base.arguments import Model
 from rikeras.base.progress import with_progress
 from rikeras.data.feeding.augmentation import Change
 from rikeras.data.parts import Part, sampled_rows
+from rikeras.data.store import StoredImages, chunks
 from rikeras.evaluation.angles import (
     EIGHTHS,
     angles_for,
     outputs_at,
     outputs_at_any_angle,
+    predictions,
     random_angles,
+    turned_by_pillow,
 )
 from rikeras.evaluation.invariance import EXACT
 from rikeras.models.averaging import MeanOverTurns
@@ -58,6 +61,23 @@ class Exam(NamedTuple):
         return outputs[np.argsort(np.argsort(self.folds, kind="stable"))]
 
 
+class ExamByPillow(Exam):
+    """For a task that could read its answer from the marks that our own turning leaves."""
+
+    def at(self, degrees: Any, doing: str = "") -> np.ndarray:
+        angles = np.broadcast_to(degrees, len(self.part))
+        every = (image for chunk in chunks(self.part.images) for image in chunk)
+        images = self.part.images
+        turned = StoredImages.of(
+            map(turned_by_pillow, every, angles), images.shape[1:], images.dtype
+        )
+        exam = self._replace(part=Part(turned, self.part.labels))
+        return exam._gather(lambda model, x: predictions(model.predict_on_batch, x, doing))
+
+    def at_any_angle(self) -> np.ndarray:
+        return self.at(random_angles(len(self.part)), "Turning")
+
+
 def targets_at(task: Task, part: Part, degrees: Any) -> Any:
     """At one angle, or at one angle for each image."""
     if task.answer_stays:
@@ -71,14 +91,14 @@ def score_at(task: Task, model: Model, part: Part, degrees: Any, fill: str = "ne
     return task.measure(targets_at(task, part, degrees), outputs)
 
 
-def score_at_any_angle(task: Task, exam: Exam) -> float:
+def score_at_any_angle(task: Task, exam: Exam, weights: Any = None) -> float:
     """Each image is turned once, by a uniformly random angle."""
     targets = targets_at(task, exam.part, random_angles(len(exam.part)))
-    return task.measure(targets, exam.at_any_angle())
+    return task.measure(targets, exam.at_any_angle(), weights)
 
 
 def scores_by_angle(task: Task, exam: Exam, upright: np.ndarray) -> dict[float, float]:
-    """If the quarter turns change no output, the angles past 90° repeat those below it."""
+    """If the outputs follow quarter turns exactly, the angles past 90° repeat those below it."""
 
     def measure(angle: float, outputs: np.ndarray) -> float:
         return task.measure(targets_at(task, exam.part, angle), outputs)
@@ -86,8 +106,9 @@ def scores_by_angle(task: Task, exam: Exam, upright: np.ndarray) -> dict[float, 
     # A mean over the turns is exact by design, and costly, so a few images are check enough.
     checked = slice(FEW_IMAGES if exam.has(MeanOverTurns) else None)
     quarters = {angle: exam.select(checked).at(angle) for angle in (90, 180, 270)}
-    spread = np.ptp([upright[checked], *quarters.values()], axis=0).max()
-    is_exact = task.answer_stays and spread < EXACT
+    answered = exam.select(checked).part.labelled(upright[checked])
+    gaps = [outputs - targets_at(task, answered, angle) for angle, outputs in quarters.items()]
+    is_exact = np.abs(np.divide(gaps, task.scale)).max() < EXACT
     scores: dict[float, float] = {0: measure(0, upright)}
     if len(quarters[90]) == len(upright):
         scores |= {angle: measure(angle, outputs) for angle, outputs in quarters.items()}

@@ -17,13 +17,6 @@ from rikeras.tasks.base import Parts, Task
 BATCH_SIZE, STEPS_AN_EPOCH, LEAST_EPOCHS = 8, 100, 3
 PASSES, MOST_PIXELS = 100, 70_000_000  # That training sees, by default.
 TURNED_SCENES = 8
-NOT_READ = (
-    "choose",
-    "class_weights",
-    "classes_in_names",
-    "label_smoothing",
-    "recompute_batch_norm",
-)
 
 
 class Segment(Task):
@@ -37,6 +30,13 @@ class Segment(Task):
     score, higher_is_better, title = "mean_iou", True, property(lambda self: "mean IoU")
     answer_stays, is_dense = False, True
     output, template = "probabilities", "tasks/segment.html"
+    refuses = (
+        "choose",
+        "class_weights",
+        "classes_in_names",
+        "label_smoothing",
+        "recompute_batch_norm",
+    )
 
     @classmethod
     def suits(cls, config: Any) -> bool:
@@ -50,9 +50,7 @@ class Segment(Task):
     def check(self, config: Any) -> None:
         if config.image_size:
             raise InputError("--image_size is not for masks, which are learnt at full resolution.")
-        for flag in NOT_READ:
-            if getattr(config, flag):
-                raise InputError(f"--{flag} is not for --task=segment.")
+        super().check(config)
 
     def for_source(self, source: str) -> Self:
         """Other images share --masks only if a folder of that name lies among them."""

@@ -4,10 +4,14 @@ import dataclasses
 import itertools
 import math
 import re
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rikeras.base.arguments import InputError
 from rikeras.base.options import Options, merged, parse
+from rikeras.data.sources.columns import Columns
+from rikeras.data.sources.kinds import is_table
+from rikeras.data.sources.tables import label_column
 from rikeras.runs.options import RunOptions
 from rikeras.tasks import TASKS
 from rikeras.training.options import Augmenting, Optimizing, Output, Pretraining, Training
@@ -105,8 +109,18 @@ class TrainConfig(Options, fields=merged(*GROUPS, positional=POSITIONAL.split())
 
     def with_task(self) -> "TrainConfig":
         """With no --task, it is the one that the source calls for, or else the first."""
-        suited = (name for name, task in TASKS.items() if task.suits(self))
-        return self if self.task else self.replace(task=next(suited, next(iter(TASKS))))
+        if self.task:
+            return self
+        task = next((name for name, task in TASKS.items() if task.suits(self)), None)
+        if not task and is_table(self.data):
+            column = label_column(Path(self.data), Columns.of(self))
+            for name, other in TASKS.items():
+                if found := other.resembles(*column):
+                    raise InputError(
+                        f"The labels in {self.data} are {found}. Give --task={name}, or "
+                        "--task=classify if each is a class."
+                    )
+        return self.replace(task=task or next(iter(TASKS)))
 
     @property
     def unsuited(self) -> dict[str, str]:

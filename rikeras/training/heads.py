@@ -8,7 +8,7 @@ import numpy as np
 from rikeras.tasks import Task
 
 FOLDS = 5
-PENALTIES, USUAL_PENALTY = (0.01, 0.03, 0.1, 0.3, 1.0), 0.1  # For rows whose mean length is 1.
+USUAL_PENALTY = 0.1  # For rows whose mean length is 1.
 UNSCORED = -1
 STRETCH = 4
 
@@ -62,7 +62,7 @@ def try_penalties(
     if not (scored := folds != UNSCORED).any():
         return Trial(USUAL_PENALTY, None, np.zeros(0))
     wanted = task.encode(targets)
-    scores = np.zeros((len(PENALTIES), *wanted.shape))
+    scores = np.zeros((len(task.penalties), *wanted.shape))
     for held in each_fold(folds):
         shares, roots = weights[~held] / weights[~held].sum(), np.sqrt(weights[~held])
         centred = products[:, ~held] - shares @ products[~held][:, ~held]
@@ -70,10 +70,10 @@ def try_penalties(
         values, vectors = np.linalg.eigh(roots[:, None] * centred[~held])
         mean = shares @ wanted[~held]
         seen, told = centred[held] @ vectors, vectors.T @ (roots[:, None] * (wanted[~held] - mean))
-        scores[:, held] = [mean + seen / (values + penalty) @ told for penalty in PENALTIES]
+        scores[:, held] = [mean + seen / (values + penalty) @ told for penalty in task.penalties]
     trials = (
         Trial(penalty, *task.fit_gain(each[scored], targets[scored], weights[scored]))
-        for penalty, each in zip(PENALTIES, scores, strict=True)
+        for penalty, each in zip(task.penalties, scores, strict=True)
     )
     return min(trials, key=lambda trial: trial.losses.mean())
 

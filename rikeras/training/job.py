@@ -1,6 +1,7 @@
 """The steps of a training job, in order."""
 
 import contextlib
+import dataclasses
 import importlib.util
 import json
 import os
@@ -38,6 +39,7 @@ from rikeras.training.pretraining import pretrain
 from rikeras.training.probing import Probe
 from rikeras.training.recipes import build_model, build_scaling
 from rikeras.training.specs import FROM_SCRATCH
+from rikeras.training.specs.frozen import TWO_VIEWS_UP_TO
 from rikeras.training.testing import test_model
 from rikeras.training.validating import describe_choice
 from rikeras.training.workers import check_same_job, describe_workers
@@ -130,9 +132,11 @@ def _fit_head(probe: Probe, config: TrainConfig, folder: Path, splits: Dataset) 
     figures["head"] = str(head)
     say(str(head))
     exam = Exam.of(probe.model(head, remembering=True), splits.test, config.fill)
-    if not splits.test:
-        part, models, folds = probe.cross_validation(probe.every_row)
-        exam = Exam(part, models or exam.models, folds, config.fill)
+    if not splits.test or splits.task.calibrates:
+        most = TWO_VIEWS_UP_TO if splits.test else None
+        part, models, folds = probe.cross_validation(probe.every_row, most)
+        held_out = Exam(part, models or exam.models, folds, config.fill)
+        splits, exam = _calibrated(splits, held_out), exam if splits.test else held_out
     return Trained(probe.model(head), exam, splits, config, figures, [])
 
 
@@ -155,8 +159,16 @@ def _fit_network(
     figures |= config.spec.figures(with_scaling(model, scaling), splits.test, splits.task)
     model = config.spec.for_prediction(model)
     model = with_scaling(model, scaling, resizing_to(splits.format, model))
+    splits = _calibrated(splits, Exam.of(model, splits.validation))
     exam = Exam.of(model, splits.test, config.fill)
     return Trained(model, exam, splits, config, figures, pictures)
+
+
+def _calibrated(splits: Dataset, held_out: Exam) -> Dataset:
+    if not (splits.task.calibrates and held_out.part):
+        return splits
+    task = splits.task.calibrated(held_out.part.labels, held_out.at(0))
+    return dataclasses.replace(splits, task=task)
 
 
 def _pretrain(

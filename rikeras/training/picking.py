@@ -8,16 +8,17 @@ import numpy as np
 from rikeras.base.arguments import InputError
 from rikeras.base.progress import say
 from rikeras.data.feeding.scaling import with_scaling
-from rikeras.evaluation.angles import outputs_at_any_angle
 from rikeras.models.backbones.weights import NoWeights
 from rikeras.runs import folder as run_folder
+from rikeras.tasks import TASKS, Task
 from rikeras.tasks.dataset import Dataset
-from rikeras.tasks.scoring import Exam
+from rikeras.tasks.scenes import BROAD_STAGES
+from rikeras.tasks.scoring import Exam, score_at_any_angle
 from rikeras.training.config import TrainConfig
 from rikeras.training.distribution import Cluster
 from rikeras.training.fitting import fit_model
 from rikeras.training.probing import Probe
-from rikeras.training.recipes import build_model, build_scaling, load_data
+from rikeras.training.recipes import build_model, build_scaling, completed, load_data
 from rikeras.training.specs import FINE_TUNED, FROM_SCRATCH, ON_BACKBONE
 from rikeras.training.validating import image_weights
 
@@ -43,8 +44,8 @@ def pick(config: TrainConfig, cluster: Cluster) -> Picked:
     unsuited = config.unsuited
     if cluster.workers > 1:  # Each might find other weights, and pick otherwise.
         unsuited.setdefault(ON_BACKBONE, "several machines share the run")
-    if config.is_dense:
-        unsuited.setdefault(ON_BACKBONE, "its U-Net is the usual model for masks")
+    if reason := TASKS[config.task].scratch_is_best:
+        unsuited.setdefault(ON_BACKBONE, reason)
     if why := unsuited.get(FROM_SCRATCH):
         model = FINE_TUNED if ON_BACKBONE in config.unsuited else ON_BACKBONE
         return Picked(*load_data(config.replace(model=model)), why)
@@ -53,6 +54,8 @@ def pick(config: TrainConfig, cluster: Cluster) -> Picked:
         return resumed._replace(why="an unfinished run began with it")
     if why := unsuited.get(ON_BACKBONE):
         return Picked(*load_data(scratch), why)
+    if config.is_dense:
+        return _for_masks(config)
     try:
         splits, frozen = load_data(config.replace(model=ON_BACKBONE))
     except NoWeights as error:
@@ -67,6 +70,23 @@ def pick(config: TrainConfig, cluster: Cluster) -> Picked:
             splits, frozen, f"pretrained features do best with few labels ({each} a class)"
         )
     return _by_trial(splits, frozen, scratch)
+
+
+def _for_masks(config: TrainConfig) -> Picked:
+    """A trial would take as long as the training, so the kind of image decides."""
+    splits, scratch = load_data(config.replace(model=FROM_SCRATCH))
+    if (splits.format.shape[2], splits.format.dtype) != (3, "uint8"):
+        return Picked(splits, scratch, "a backbone knows only colour photographs")
+    if splits.task.learnt["stages"] < BROAD_STAGES:
+        return Picked(splits, scratch, "its U-Net suits thin things, and small images")
+    frozen = config.replace(model=ON_BACKBONE)
+    try:
+        frozen.spec.prepare()
+    except NoWeights as error:
+        say(str(error))
+        return Picked(splits, scratch, "there are no pretrained weights")
+    why = "pretrained features do best on broad regions of colour photographs"
+    return Picked(splits, completed(frozen, splits), why)
 
 
 def _resumed(config: TrainConfig, cluster: Cluster) -> Picked | None:
@@ -96,7 +116,7 @@ def _by_trial(splits: Dataset, frozen: TrainConfig, scratch: TrainConfig) -> Pic
         return Picked(splits, frozen, f"a network from scratch could not be tried: {error}")
     if not (exam := Exam(*probe.cross_validation(probe.choosing_rows), frozen.fill)).part:
         return Picked(*load_data(scratch), "the groups leave nothing to cross-validate")
-    borrowed = task.measure(exam.part.labels, exam.at_any_angle(), image_weights(task, exam.part))
+    borrowed = _trial_score(task, exam)
     ours, theirs = task.stated(own, count), task.stated(borrowed, len(exam.part))
     errors = [1 - each if task.higher_is_better else each for each in (own, borrowed)]
     if errors[0] < CLEARLY_FEWER * errors[1]:
@@ -115,5 +135,12 @@ def _scratch_trial(config: TrainConfig, count: int) -> tuple[float, int]:
     config = config.replace(epochs=1, steps_per_epoch=math.ceil(seen / config.batch_size))
     model, scaling = build_model(config, splits), build_scaling(config, splits)
     fit_model(model, scaling, splits, config)
-    outputs = outputs_at_any_angle(with_scaling(model, scaling), part.images, config.fill)
-    return splits.task.measure(part.labels, outputs, image_weights(splits.task, part)), len(part)
+    exam = Exam.of(with_scaling(model, scaling), part, config.fill)
+    return _trial_score(splits.task, exam), len(part)
+
+
+def _trial_score(task: Task, exam: Exam) -> float:
+    weights = image_weights(task, exam.part)
+    if task.turns_freely:
+        return score_at_any_angle(task, exam, weights)
+    return task.measure(exam.part.labels, exam.at(0), weights)

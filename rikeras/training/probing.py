@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import keras
@@ -11,6 +11,7 @@ import numpy as np
 
 from rikeras.base.progress import with_progress
 from rikeras.base.sampling import balanced_rows
+from rikeras.data.feeding.augmentation import Change
 from rikeras.data.feeding.scaling import resizing_to, steady_scaling, with_scaling
 from rikeras.data.parts import Part
 from rikeras.data.store import chunks
@@ -29,6 +30,9 @@ CHOOSING_IMAGES, CHOOSING_A_CLASS, MOST_CHOOSING_IMAGES = 600, 5, 1500
 # A candidate must then beat the best so far by this many standard errors.
 CLEAR_LEAD, FEW_IMAGES = 2, 300
 TURNED_SHARE = 2 / 3  # Of an image's weight. The rest is its upright view's.
+# An answer that turns is learnt from turned views alone: about so many, and most for one image.
+TURNING_VIEWS, MOST_TURNING_VIEWS = 800, 16
+GOLDEN = (math.sqrt(5) - 1) / 2  # Steps of this share of a turn spread evenly, however many.
 
 
 class Head(NamedTuple):
@@ -70,7 +74,7 @@ class Probe:
         self._strata = self._task.strata(part.labels)
         self._groups = _with_copies(part)
         self._backbone = functools.cache(self._build_backbone)
-        self._known: dict[tuple[Sized, bool], dict[int, np.ndarray]] = {}
+        self._known: dict[tuple[Sized, int], dict[int, np.ndarray]] = {}
         self.every_row = np.arange(len(part))
         count = np.clip(
             CHOOSING_A_CLASS * len(set(self._strata)), CHOOSING_IMAGES, MOST_CHOOSING_IMAGES
@@ -78,9 +82,17 @@ class Probe:
         self.choosing_rows = balanced_rows(self._strata, count, np.random.default_rng(config.seed))
         # Drawn from each image's own pixels, so that a later run finds its views in the cache.
         self._draws = np.array(digests(part), "V16").view("<u4").reshape(-1, 4).T / 2.0**32
-        self._turned_shares = (self._draws[2] < TURNED_SHARE).astype(float)
-        has_two = self.every_row if len(part) <= TWO_VIEWS_UP_TO else self.choosing_rows
-        self._turned_shares[has_two] = TURNED_SHARE
+        self._shares = self._view_shares()
+
+    def _view_shares(self) -> np.ndarray:
+        """(views, images): each view's share of its image's weight. The first is upright."""
+        count = len(self._part)
+        if not self._task.answer_stays:
+            views = np.clip(TURNING_VIEWS // count, 1, MOST_TURNING_VIEWS)
+            return np.vstack([np.zeros(count), np.full((views, count), 1 / views)])
+        turned = (self._draws[2] < TURNED_SHARE).astype(float)
+        turned[self.every_row if count <= TWO_VIEWS_UP_TO else self.choosing_rows] = TURNED_SHARE
+        return np.array([1 - turned, turned])
 
     def fit(self, rows: np.ndarray) -> Head:
         """Every choice is made from these rows alone."""
@@ -88,27 +100,36 @@ class Probe:
         best = next(iter(tried))
         for candidate, trial in tried.items():
             best = candidate if _is_clearly_lower(trial.losses, tried[best].losses) else best
-        shares = np.array([1 - self._turned_shares[rows], self._turned_shares[rows]])
-        views = ((rows[shares[0] > 0], False), (rows[shares[1] > 0], True))
-        features = np.vstack([self._features(best, *each) for each in views if each[0].size])
+        task, shares = self._task, self._shares[:, rows]
+        seen = [(rows[each > 0], view) for view, each in enumerate(shares) if each.any()]
+        features = np.vstack(task.equivalents(np.vstack([self._features(best, *x) for x in seen])))
+        wanted = np.vstack(
+            task.equivalents(np.vstack([task.encode(self._targets(*x)) for x in seen]))
+        )
+        weights = np.resize((shares * self._weights(rows))[shares > 0], len(wanted))
         widths = np.cumsum([sum(self._blocks(each)) for each in best])[:-1]
         pairs = zip(np.split(features, widths, axis=1), map(self._blocks, best), strict=True)
         mean, scale = map(np.concatenate, zip(*(heads.balancing(*x) for x in pairs), strict=True))
         scale /= math.sqrt(len(best))
-        has_two, places = shares.all(axis=0), np.cumsum(shares > 0).reshape(2, -1) - 1
-        twins = places[:, has_two]
-        features[twins] = heads.stretched(features[twins], shares[:, has_two])
-        wanted = self._task.encode(self._part.labels[rows])[np.nonzero(shares)[1]]
-        weights = (shares * self._weights(rows))[shares > 0]
+        has_all = shares.all(axis=0)
+        twins = (np.cumsum(shares > 0).reshape(shares.shape) - 1)[:, has_all]
+        features[twins] = heads.stretched(features[twins], shares[:, has_all])
         kernel, bias = heads.fit_ridge(
             (features - mean) * scale, wanted, weights, tried[best].penalty
         )
         kernel, gain = kernel * scale[:, None], tried[best].gain or self._task.usual_gain
         return Head(best, gain * kernel, gain * (bias - mean @ kernel), tried)
 
-    def cross_validation(self, rows: np.ndarray) -> tuple[Part, list[keras.Model], np.ndarray]:
-        """The images that can be scored, a model for each fold, and the one that judges each."""
+    def cross_validation(
+        self, rows: np.ndarray, most: int | None = None
+    ) -> tuple[Part, list[keras.Model], np.ndarray]:
+        """The images that can be scored, a model for each fold, and the one that judges each.
+
+        Beyond `most` images, only those that chose the candidate are held out.
+        """
         folds, models = self._folds(rows), []
+        if most and len(rows) > most:
+            folds[~np.isin(self._groups[rows], self._groups[self.choosing_rows])] = heads.UNSCORED
         for held in heads.each_fold(folds):
             models.append(self.model(self.fit(rows[~held]), remembering=True))
         scored = folds != heads.UNSCORED
@@ -130,12 +151,13 @@ class Probe:
         return model
 
     def _try_candidates(self, rows: np.ndarray) -> dict[Candidate, heads.Trial]:
-        folds, targets = self._folds(rows), self._part.labels[rows]
+        view = int(not self._task.answer_stays)
+        folds, targets = self._folds(rows), self._targets(rows, view)
         is_judged = (folds != heads.UNSCORED).any()
 
         @functools.cache
         def products(backbone: Sized) -> np.ndarray:
-            features = self._features((backbone,), rows, turned=False)
+            features = self._features((backbone,), rows, view)
             mean, scale = heads.balancing(features, self._blocks(backbone))
             return (balanced := (features - mean) * scale) @ balanced.T
 
@@ -157,7 +179,9 @@ class Probe:
         return np.ones(len(rows))
 
     def _blocks(self, backbone: Sized) -> list[int]:
-        return feature_blocks(backbone[0], self._part.images.shape[3])
+        blocks = feature_blocks(backbone[0], self._part.images.shape[3])
+        width: Any = self._backbone(backbone).compute_output_shape((None,))[1]
+        return [each * width // sum(blocks) for each in blocks]
 
     def _build_backbone(self, backbone: Sized) -> Remembered:
         config, (name, side) = self._config, backbone
@@ -167,33 +191,46 @@ class Probe:
             "weights": config.pretrained_weights,
         }
         model = build_backbone(name, self._part.images.shape[1:], config.reflections, **options)
-        return Remembered(model.layers[-1])
+        return Remembered(self._task.on_backbone(model.layers[-1]))
 
-    def _features(self, candidate: Candidate, rows: np.ndarray, turned: bool) -> np.ndarray:
-        view: Callable[..., Any] = self._turned if turned else self._upright
+    def _features(self, candidate: Candidate, rows: np.ndarray, view: int) -> np.ndarray:
         for backbone in candidate:
-            known = self._known.setdefault((backbone, turned), {})
+            known = self._known.setdefault((backbone, view), {})
             new = [row for row in rows if row not in known]
-            doing = "{} at {}".format(*backbone) + ", turned" * turned
+            doing = "{} at {}".format(*backbone) + ", turned" * bool(view)
             for count, _ in enumerate(with_progress(new, doing, len(new), "images")):
                 if count % AT_ONCE == 0:
                     some = new[count : count + AT_ONCE]
-                    features = self._backbone(backbone).features(self._scaling(view(some)))
+                    features = self._backbone(backbone).features(
+                        self._scaling(self._images(some, view))
+                    )
                     known.update(zip(some, features, strict=True))
-        return np.hstack([[self._known[each, turned][row] for row in rows] for each in candidate])
+        return np.hstack([[self._known[each, view][row] for row in rows] for each in candidate])
 
-    def _upright(self, rows: Sequence[int]) -> np.ndarray:
-        return np.asarray(self._part.images[rows], np.float32)
-
-    def _turned(self, rows: Sequence[int]) -> Any:
-        turns, mirrors = self._draws[:2, rows]
-        images, is_mirrored = (
-            self._upright(rows),
-            (mirrors < 0.5) & bool(self._config.augment_mirror),
-        )
+    def _images(self, rows: Sequence[int], view: int) -> Any:
+        images = np.asarray(self._part.images[rows], np.float32)
+        if not view:
+            return images
+        degrees, is_mirrored = self._changes(rows, view)
         images = np.where(is_mirrored[:, None, None, None], images[:, :, ::-1], images)
-        is_square = images.shape[1] == images.shape[2]  # If not, more would cut off too much.
-        return turn_images(images, 360 * turns if is_square else 90 * turns - 45, self._config.fill)
+        return turn_images(images, degrees, self._config.fill)
+
+    def _targets(self, rows: np.ndarray, view: int) -> np.ndarray:
+        targets = self._part.labels[rows]
+        if self._task.answer_stays or not view:
+            return targets
+        return np.asarray(self._task.move(targets, Change.turning(*self._changes(rows, view))))
+
+    def _changes(self, rows: Any, view: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each image's angle in a view after the first, and whether it is mirrored."""
+        turns, mirrors = (self._draws[:2, rows] + (view - 1) * np.array([[GOLDEN], [0.5]])) % 1
+        if not self._task.turns_freely:
+            return 0 * turns, np.full(len(turns), bool(self._config.augment_mirror))
+        height, width = self._part.images.shape[1:3]
+        degrees = (
+            360 * turns if height == width else 90 * turns - 45
+        )  # More would cut off too much.
+        return degrees, (mirrors < 0.5) & bool(self._config.augment_mirror)
 
 
 def _is_clearly_lower(losses: np.ndarray, others: np.ndarray) -> bool:

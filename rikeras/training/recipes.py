@@ -39,7 +39,7 @@ def load_data(config: TrainConfig) -> tuple[Dataset, TrainConfig]:
     earlier, for_backbone = earlier_run(config), not config.spec.has_epochs
     task = TASKS[config.task].of(config)
     splits = task.load(DataOptions.of(config), earlier.parts if earlier else None, for_backbone)
-    task, form = splits.task, splits.format
+    task = splits.task
     if earlier:
         earlier.check(splits)
     if for_backbone:
@@ -50,15 +50,21 @@ def load_data(config: TrainConfig) -> tuple[Dataset, TrainConfig]:
     if config.labels and not task.is_dense:  # Scenes are chosen before they are cut up.
         splits = with_few_labels(splits, config.labels, config.seed, task.strata)
     config.spec.check_data(splits.train)
+    return splits, completed(config, splits)
+
+
+def completed(config: TrainConfig, splits: Dataset) -> TrainConfig:
+    """With what was found in the data, and with every default."""
+    task, form, for_backbone = splits.task, splits.format, not config.spec.has_epochs
     found = {name: getattr(task, name) for name in task.options()}
-    found |= DataOptions.of(config).fractions(for_backbone)
+    found |= DataOptions.of(config).fractions(for_backbone) | splits.fractions
     # Absolute paths let flags.txt repeat the run from any folder.
     paths = having("is_path") + ["data"] * is_path(config.data)
     found |= {name: os.path.abspath(path) for name in paths if (path := getattr(config, name))}
     is_large = not task.is_dense and max(form.shape[:2]) > MAX_DEFAULT_SIZE
     if (form.resizes or is_large) and config.image_size != 0:
         found["image_size"] = max(form.shape[:2])
-    return splits, _with_defaults(config.replace(**found), splits)
+    return _with_defaults(config.replace(**found), splits)
 
 
 def _with_defaults(config: TrainConfig, splits: Dataset) -> TrainConfig:

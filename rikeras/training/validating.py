@@ -36,7 +36,8 @@ def can_judge(splits: Dataset, class_weights: bool) -> bool:
 
 def describe_choice(splits: Dataset, config: TrainConfig) -> list[str]:
     """Says so if validation cannot do its job."""
-    if not splits.validation or splits.task.is_dense or can_judge(splits, config.class_weights):
+    is_moot = not (splits.validation and splits.task.has_classes)
+    if is_moot or can_judge(splits, config.class_weights):
         return []
     lacking = unjudged(splits.task, splits.train, splits.validation)
     cause = f"has no image of {listed(lacking)}" if lacking else "has too few images of some class"
@@ -70,7 +71,8 @@ def score_validation(
         logs[f"val_{task.score}_any_angle"] = task.measure(*turned)
         # The upright images count a little, since a model can learn to expect a turn's blur.
         score = (upright + 2 * task.measure(*turned, weights)) / 3
-    if config.spec.is_judged_upright and config.augment_turns == "none":
+    is_upright = config.spec.is_judged_upright and config.augment_turns == "none"
+    if is_upright or not task.turns_freely:
         score = upright
     # Rounded, so that equal counts tie.
-    return logs | {"val_score": round(score if task.higher_is_better else -score, 6)}
+    return logs | {"val_score": task.rounded(score if task.higher_is_better else -score)}

@@ -18,6 +18,8 @@ from rikeras.evaluation import tiles
 from rikeras.runs.checkpoint import Checkpoint
 from rikeras.runs.older_keras import load_model
 from rikeras.training import TrainConfig
+from rikeras.training.distribution import join_cluster
+from rikeras.training.picking import pick
 from rikeras.training.recipes import build_model, load_data
 from tests.support import noise, run_rikeras, small_arrays, write_class_folders
 
@@ -240,6 +242,25 @@ def test_what_cannot_be_used_is_named(in_tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             load_data(TrainConfig(data="data", **flags))
+
+
+@pytest.mark.parametrize(
+    ("stripe", "mode", "flags", "model"),
+    [
+        (64, "RGB", {}, "frozen"),
+        (4, "RGB", {}, "invariant"),
+        (64, "L", {}, "invariant"),
+        (64, "RGB", {"width": "tiny"}, "invariant"),
+    ],
+)
+def test_only_broad_regions_of_photographs_get_a_backbone(
+    weights, in_tmp_path, stripe, mode, flags, model
+):
+    mask = Image.fromarray(np.uint8(np.indices((128, 128))[0] // stripe % 2 * 255))
+    mask.save("mask.png")
+    mask.convert(mode).save("scene.png")
+    config = pick(TrainConfig(data="scene.png", masks="mask.png", **flags), join_cluster(False))[1]
+    assert config.model == model and config == load_data(config)[1]
 
 
 @pytest.mark.sweep

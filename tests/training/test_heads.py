@@ -38,7 +38,7 @@ def test_held_out_losses_are_those_of_scikit_learns_ridge():
             scores[held] = ridge.predict(features[held])
         return weights * np.square(scores - targets).sum(axis=1)
 
-    np.testing.assert_allclose(trial.losses, min(map(losses, heads.PENALTIES), key=np.mean))
+    np.testing.assert_allclose(trial.losses, min(map(losses, Classify.penalties), key=np.mean))
 
 
 def test_stretched_views_add_a_penalty_on_their_difference():

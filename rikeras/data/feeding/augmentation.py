@@ -25,8 +25,11 @@ class Change:
     bends: tf.Tensor = None
 
     @classmethod
-    def turning(cls, degrees: Any) -> "Change":
-        return cls(_rotations(tf.cast(degrees, tf.float32) / 360), tf.zeros((len(degrees), 2)))
+    def turning(cls, degrees: Any, mirrored: Any = False) -> "Change":
+        """Each image that is `mirrored` is so before it turns."""
+        signs = tf.where(tf.reshape(mirrored, (-1, 1, 1)), [[-1.0], [1.0]], 1.0)
+        matrix = signs * _rotations(tf.cast(degrees, tf.float32) / 360)
+        return cls(matrix, tf.zeros((len(degrees), 2)))
 
     def __call__(self, images: tf.Tensor) -> tf.Tensor:
         """Resamples each image of a float batch once; corners come from the nearest edge."""

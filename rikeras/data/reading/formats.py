@@ -164,10 +164,13 @@ def format_of(images: Images, may_turn: bool = True) -> ImageFormat:
     return ImageFormat(images.shape[1:], images.dtype.name, white, may_turn=may_turn)
 
 
-def choose_format(headers: Sequence[Header], size: int | None, roomy: bool = False) -> ImageFormat:
+def choose_format(
+    headers: Sequence[Header], size: int | None, roomy: bool = False, square: bool = False
+) -> ImageFormat:
     """Follows most of the files. `size` is the longer side, or 0 for the files' own.
 
-    A `roomy` default keeps more detail, and does not move when more files are added.
+    A `roomy` default keeps more detail, and does not move when more files are added. Only a
+    `square` frame takes an image and its quarter turn alike, if neither may be turned to fit.
     """
     depths = Counter(stored_type(header.dtype) for header in headers)
     dtype = max(depths, key=lambda name: (depths[name], np.dtype(name).itemsize))
@@ -181,7 +184,7 @@ def choose_format(headers: Sequence[Header], size: int | None, roomy: bool = Fal
     if size is None and roomy and len(headers) <= MOST_ROOMY_IMAGES:
         size = ROOMY_SIZE if differ else min(usual, ROOMY_SIZE)
     size = min(usual, MAX_DEFAULT_SIZE) if size is None else size or usual
-    resizes = size != usual or differ
+    resizes = size != usual or differ or (square and headers[0][0] != headers[0][1])
     sides = (size, size) if resizes else headers[0][:2]
     is_mixed = any(np.dtype(name).itemsize > np.dtype(dtype).itemsize for name in depths)
     return ImageFormat((*sides, channels), dtype, resizes=resizes, keeps_fractions=is_mixed)

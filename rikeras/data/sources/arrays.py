@@ -41,6 +41,7 @@ def read_npz(path: Path, loader: Loader) -> dict[str, Part]:
     labels = parts["train"].labels
     is_whole = labels.dtype.kind in "if" and labels.size == len(labels) and not (labels % 1).any()
     # Beside one other label, as with ±1, it is a class.
+    is_whole = is_whole and loader.has_classes
     if is_whole and labels.min() >= NO_LABEL and len(np.unique(labels[labels >= 0])) > 1:
         rows = {name: _labelled_rows(name, part.labels, loader) for name, part in parts.items()}
         parts = {
@@ -104,7 +105,7 @@ def _labelled_rows(part: str, labels: np.ndarray, loader: Loader) -> np.ndarray:
 
 def _choose_frame(shapes: list[tuple[int, ...]], loader: Loader) -> ImageFormat:
     headers = [Header(each[0], each[1], 1, "uint8") for each in shapes]
-    form = choose_format(headers, loader.size, loader.roomy)
+    form = choose_format(headers, loader.size, loader.roomy, not loader.may_turn)
     loader.array_shapes = set(shapes)
     return ImageFormat(form.shape, form.dtype, may_turn=loader.may_turn)
 

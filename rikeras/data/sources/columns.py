@@ -1,6 +1,7 @@
 """Finds a table's header, and works out what each column is for."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +26,12 @@ ROWS_ABOVE_HEADER = 50
 
 @dataclasses.dataclass(frozen=True)
 class Columns:
-    """The headings that the user named."""
+    """The headings that the user named. A label that is `spread` may take several columns."""
 
     path: str | None = None
     label: str | None = None
     group: str | None = None
+    spread: bool = dataclasses.field(default=False, compare=False)
 
     @classmethod
     def of(cls, config: Any) -> "Columns":
@@ -38,16 +40,26 @@ class Columns:
 
 @dataclasses.dataclass
 class Sheet:
-    """`places` says which column has which use. A one-hot table has `ticks`, and no label."""
+    """`places` says which column has which use. A one-hot table has `ticks`, and no label.
+
+    `spread` holds the columns that a label of several might take, or that the user named for it.
+    """
 
     header: list[str]
     rows: Rows
     places: dict[str, int] = dataclasses.field(default_factory=dict)
     ticks: list[int] = dataclasses.field(default_factory=list)
     is_split_guessed: bool = False
+    spread: list[int] = dataclasses.field(default_factory=list)
+    is_named: bool = False
 
     def column(self, place: int) -> list[str]:
         return [cells[place] if place < len(cells) else "" for _, cells in self.rows]
+
+    def headed(self, headings: Sequence[str] = ()) -> list[int]:
+        """Those of `spread` with one of these headings; by default, a label's usual ones."""
+        keys = [*map(heading_key, headings)] or HEADINGS["label"].split()
+        return [n for n in self.spread if heading_key(self.header[n]) in keys]
 
     def ticked(self, cells: list[str]) -> list[str]:
         return [
@@ -56,7 +68,7 @@ class Sheet:
 
     @property
     def unused(self) -> list[int]:
-        used = {*self.places.values(), *self.ticks}
+        used = {*self.places.values(), *self.ticks, *self.spread}
         return [n for n in range(len(self.header)) if n not in used and any(self.column(n))]
 
 
@@ -84,6 +96,10 @@ def _by_headings(table: Path, rows: Rows, columns: Columns) -> Sheet | None:
         if not _matches("path", header, columns):
             continue
         sheet = Sheet(header, [row for row in rows[number + 1 :] if row[1] != header])
+        if columns.spread:
+            if sum(map(bool, header)) < 2:
+                continue
+            return _with_spread(table, sheet, columns)
         sheet.ticks = [] if columns.label else _ticks(table, sheet, columns)
         others = ["" if n in sheet.ticks else each for n, each in enumerate(header)]
         if _matches("path", others, columns) and (
@@ -94,6 +110,24 @@ def _by_headings(table: Path, rows: Rows, columns: Columns) -> Sheet | None:
     return None
 
 
+def _with_spread(table: Path, sheet: Sheet, columns: Columns) -> Sheet:
+    header, keys = sheet.header, [*map(heading_key, sheet.header)]
+    if label := columns.label:
+        wanted = [*dict.fromkeys(filter(None, map(heading_key, label.split(","))))]
+        wanted = wanted if set(wanted) <= set(keys) else [heading_key(label)]
+        if any(keys.count(key) != 1 for key in wanted):
+            raise InputError(
+                f"{table} needs one column for each of {label}, but has {listed(header)}."
+            )
+        sheet.spread, sheet.is_named = [*map(keys.index, wanted)], True
+    # A column of 0s and 1s under "scene" or "part" is a label.
+    ticks = [n for n in sheet.unused if _is_mostly_ticks(sheet.column(n)) and not columns.group]
+    others = ["" if n in (*sheet.spread, *ticks) else each for n, each in enumerate(header)]
+    _place(table, sheet, others, dataclasses.replace(columns, label=NO_COLUMN))
+    sheet.spread = sheet.spread or [n for n in sheet.unused if keys[n] not in ("", *ID_HEADINGS)]
+    return sheet
+
+
 def _by_two_columns(table: Path, rows: Rows, columns: Columns) -> Sheet | None:
     """They need no known headings: one holds the images' names."""
     start = next((n for n, (_, cells) in enumerate(rows) if any(map(is_image, cells))), None)
@@ -101,7 +135,11 @@ def _by_two_columns(table: Path, rows: Rows, columns: Columns) -> Sheet | None:
         return None
     if (images := [*map(is_image, rows[start][1])]) not in ([True, False], [False, True]):
         return None
-    return Sheet(["", ""], rows[start:], {"path": images.index(True), "label": images.index(False)})
+    path, label = images.index(True), images.index(False)
+    if not columns.spread:
+        return Sheet(["", ""], rows[start:], {"path": path, "label": label})
+    header = rows[start - 1][1] if start and len(rows[start - 1][1]) == 2 else ["", ""]
+    return Sheet(header, rows[start:], {"path": path}, spread=[label])
 
 
 def _by_ids(table: Path, rows: Rows, columns: Columns) -> Sheet | None:
@@ -113,11 +151,15 @@ def _by_ids(table: Path, rows: Rows, columns: Columns) -> Sheet | None:
             continue
         files = (key for _, row in below for key, x in zip(keys, row, strict=False) if is_image(x))
         path = next(key for key in (*known, *files, *ID_HEADINGS) if key in keys)
-        others = [each for each, key in zip(header, keys, strict=True) if key and key != path]
-        label = columns.label or (others[0] if len(others) == 1 else None)
-        if sheet := _by_headings(table, rows, Columns(path, label, columns.group)):
+        taken = {"", path, "split", *HEADINGS["group"].split(), heading_key(columns.group or "")}
+        others = [each for each, key in zip(header, keys, strict=True) if key not in taken]
+        label = columns.label or (others[0] if len(others) == 1 and not columns.spread else None)
+        if sheet := _by_headings(table, rows, dataclasses.replace(columns, path=path, label=label)):
             return sheet
-        raise InputError(f"{table} has the columns {listed(header)}; give one as --label_column.")
+        raise InputError(
+            f"{table} has the columns {listed(header)}; give one as --label_column. For several "
+            "labels give --task=multilabel, and for measurements --task=regress."
+        )
     return None
 
 
@@ -146,7 +188,7 @@ def _ticks(table: Path, sheet: Sheet, columns: Columns) -> list[int]:
         raise InputError(
             f"In {table}, the label could be {header[rivals[0]]!r}, or the 1 under "
             f"{listed(header[n] for n in ticks)}. Give --label_column, or keep only the files and "
-            "the classes' columns, with one 1 in each row."
+            "the classes' columns, with one 1 in each row. For several, give --task=multilabel."
         )
     return ticks
 

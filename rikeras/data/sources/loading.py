@@ -78,6 +78,7 @@ class Loader:
     unreadable: int = 0
     may_turn: bool = True
     roomy: bool = False
+    has_classes: bool = True
     array_shapes: set[tuple[int, ...]] = dataclasses.field(default_factory=set)
 
     @property
@@ -125,7 +126,9 @@ class Loader:
         if not headers:
             raise refusal(problems, can_skip=False)
         self.kinds = Counter(headers.values())
-        form = choose_format(self._less_needless_alpha(headers), self.size, self.roomy)
+        form = choose_format(
+            self._less_needless_alpha(headers), self.size, self.roomy, not self.may_turn
+        )
         form = dataclasses.replace(form, may_turn=self.may_turn)
         if form.dtype == "uint8":
             return dataclasses.replace(form, white=255)

@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rikeras.base.arguments import InputError
@@ -20,13 +21,19 @@ LIKE_A_GROUP = re.compile(
 )
 
 
-def list_table(table: Path, columns: Columns) -> Listing:
+def list_table(
+    table: Path, columns: Columns, read: Callable[[Sheet], Sequence[str]] | None = None
+) -> Listing:
+    """`read` gives each row's label, if that is spread over columns."""
     sheet, listing = find_sheet(table, columns), Listing()
+    rows = [_row(sheet, cells, f"{table}, line {line},") for line, cells in sheet.rows]
+    for row, label in zip(rows, read(sheet) if read else (), strict=False):
+        row["label"] = label
     finder = Finder(table, [path for path in sheet.column(sheet.places["path"]) if path])
     seen: dict[Path, tuple[int, Entry]] = {}
-    for line, cells in sheet.rows:
+    written = dict(sheet.rows)
+    for (line, cells), row in zip(sheet.rows, rows, strict=True):
         where = f"{table}, line {line},"
-        row = _row(sheet, cells, where)
         if not row["path"]:
             listing.left_out[where] = "names no file"
         elif is_missing(row["label"]):
@@ -35,8 +42,11 @@ def list_table(table: Path, columns: Columns) -> Listing:
             entry = _entry(row, finder, where)
             first_line, first = seen.setdefault(entry.path, (line, entry))
             if first != entry:
-                raise InputError(f"{where} and line {first_line} disagree about {entry.path}.")
-            if first_line != line:
+                raise InputError(
+                    f"{where} and line {first_line} disagree about {entry.path}."
+                    + " If an image can have several labels, give --task=multilabel." * (not read)
+                )
+            if first_line != line and not (read and cells != written[first_line]):
                 listing.left_out[where] = f"repeats line {first_line}"
     if not seen:
         raise InputError(f"{table} has no row with both a path and a label.")
@@ -52,12 +62,19 @@ def list_table(table: Path, columns: Columns) -> Listing:
     listing.entries = sorted(entries, key=lambda each: (each.label, each.path))
     _describe_columns(table, sheet, columns, listing)
     if "split" not in sheet.places:
-        _take_parts_from_paths(listing)
+        take_parts_from_paths(listing)
     sides = {(entry.group, entry.part) for entry in listing.entries if entry.group}
     if len(sides) > len(groups) and (sheet.is_split_guessed or "split" not in sheet.places):
         listing.entries = [entry._replace(part="train") for entry in listing.entries]
         listing.notes.append("Those parts would divide a group, so new ones are made.")
     return listing
+
+
+def label_column(table: Path, columns: Columns) -> tuple[str, list[str]]:
+    """Its heading and its cells. There are none in a one-hot table."""
+    sheet = find_sheet(table, columns)
+    place = sheet.places.get("label")
+    return ("", []) if place is None else (sheet.header[place], sheet.column(place))
 
 
 def _unpadded(group: str) -> str:
@@ -77,7 +94,8 @@ def _row(sheet: Sheet, cells: list[str], where: str) -> dict[str, str]:
         if len(ticked) > 1:
             raise InputError(
                 f"{where} has a 1 under {listed(ticked)}, but an image has one class. If one "
-                "column is the label, give --label_column."
+                "column is the label, give --label_column; if it can have several, give "
+                "--task=multilabel."
             )
         row["label"] = "".join(ticked)
     if "\n" in row["path"] + row.get("label", ""):
@@ -105,6 +123,7 @@ def _describe_columns(table: Path, sheet: Sheet, columns: Columns, listing: List
 
     uses = [f"{name(place)} for the {USES[use]}" for use, place in sheet.places.items()]
     uses += [f"the 1s under {listed(map(name, sheet.ticks))} for the labels"] * bool(sheet.ticks)
+    uses += [f"{listed(map(name, sheet.spread))} for the labels"] * bool(sheet.spread)
     unused = f" Not used: {listed(map(name, sheet.unused), 30)}." if sheet.unused else ""
     listing.notes.append(f"Columns used in {table}: {', '.join(uses)}.{unused}")
     for place in () if columns.group or "group" in sheet.places else sheet.unused:
@@ -117,7 +136,7 @@ def _describe_columns(table: Path, sheet: Sheet, columns: Columns, listing: List
             )
 
 
-def _take_parts_from_paths(listing: Listing) -> None:
+def take_parts_from_paths(listing: Listing) -> None:
     """As in train/cat/1.png and test/cat/2.png."""
     paths = [Path(os.path.abspath(entry.path)).parts[:-1] for entry in listing.entries]
     labels = {name_key(entry.label) for entry in listing.entries}

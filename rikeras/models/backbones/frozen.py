@@ -8,7 +8,9 @@ import keras
 import numpy as np
 
 from rikeras.base.arguments import Shape, Tensor, one_of, whole_number
+from rikeras.geometry.angles import orientation_angles
 from rikeras.geometry.networks import BACKBONES
+from rikeras.geometry.turning import cut_to_disc
 from rikeras.layers.resize import resize_to_frame
 from rikeras.models.averaging import MeanOverTurns
 from rikeras.models.backbones import dinov2, resnet
@@ -30,6 +32,32 @@ class FrozenFeatures(MeanOverTurns):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (input_shape[0], self.layer.output_shape[1])
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+class FrozenDirections(FrozenFeatures):
+    """Each feature as a vector that turns with the image, `harmonic` times as fast: (N, 2 D)."""
+
+    def __init__(self, *args: Any, harmonic: int, disc: float, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.harmonic, self.disc = harmonic, disc
+
+    def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        return super().call(cut_to_disc(keras.ops.cast(inputs, self.variable_dtype), self.disc))
+
+    def combine(self, views: Tensor) -> Tensor:
+        angles = orientation_angles(self.rotations).reshape(4, -1)[[0, 2, 1, 3]].ravel()
+        radians = np.radians(-self.harmonic * angles)
+        shares = np.stack([np.cos(radians), np.sin(radians)], axis=1).round(12) / len(angles)
+        rows = keras.ops.transpose(keras.ops.reshape(views, (len(angles), -1)))
+        pairs = keras.ops.matmul(rows, keras.ops.cast(shares, views.dtype))
+        return keras.ops.reshape(pairs, (-1, 2 * views.shape[2]))
+
+    def compute_output_spec(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        return keras.KerasTensor(self.compute_output_shape(inputs.shape))
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (input_shape[0], 2 * self.layer.output_shape[1])
 
 
 def build_backbone(

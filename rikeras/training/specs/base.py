@@ -50,12 +50,7 @@ class Spec(Options):
         raise NotImplementedError
 
     def build(self, shape: Sides, task: Task) -> Model:
-        return self.headed(self.trunk(shape), task)
-
-    def headed(self, trunk: Model, task: Task) -> Model:
-        import keras
-
-        return keras.Model(trunk.input, task.head(trunk.output), name=trunk.name)
+        return task.on_trunk(self.trunk(shape))
 
     def scheduled_steps(self, steps: int) -> int:
         """How many of an epoch's steps advance the learning rate."""

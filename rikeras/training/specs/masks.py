@@ -30,7 +30,7 @@ class Unet(ForMasks, Invariant):  # type: ignore[misc]
         from rikeras.models.unet import unet_trunk
 
         design: Any = self.rotations, self.reflections, self.width, self.stages
-        return self.headed(unet_trunk(shape, len(task.names), *design), task)
+        return task.on_trunk(unet_trunk(shape, len(task.names), *design))
 
 
 class Decoder(ForMasks, Borrowing):  # type: ignore[misc]
@@ -51,7 +51,7 @@ class Decoder(ForMasks, Borrowing):  # type: ignore[misc]
     def build(self, shape: Sides, task: Task) -> Model:
         from rikeras.models.backbones.decoder import decoder_trunk
 
-        return self.headed(decoder_trunk(shape[2], len(task.names), self.pretrained_weights), task)
+        return task.on_trunk(decoder_trunk(shape[2], len(task.names), self.pretrained_weights))
 
     def for_prediction(self, model: Model) -> Model:
         return rikeras.make_equivariant(model, 4, self.reflections)

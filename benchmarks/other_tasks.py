@@ -1,0 +1,123 @@
+"""Counts, several labels and angles by `rikeras train`, beside plain CNNs that train as long."""
+
+import argparse
+import json
+from pathlib import Path
+
+import keras
+import numpy as np
+from against_plain_cnn import plain_twin
+from common import train_for
+from PIL import Image
+from sklearn.metrics import average_precision_score
+
+import rikeras
+from rikeras.cli.flags import parse_config
+from rikeras.evaluation.angles import predictions
+from rikeras.layers.directions import Disc
+from rikeras.tasks import TASKS
+from rikeras.training import train
+from rikeras.training.recipes import load_data
+
+COLOURS = {"building": "3C1098", "land": "8429F6", "road": "6EC1E4"}
+COLOURS |= {"vegetation": "FEDD3A", "water": "E2A929"}
+TILE, LEAST_COVER = 128, 0.05
+
+
+def cells(data, folder, count):
+    return ["--task=regress", f"--data={data / 'counts.csv'}"]
+
+
+def tiles(data, folder, count):
+    """Cuts the scenes up. A scene's tiles are a group, so that no split divides them."""
+    rows = ["path,labels,split,scene"]
+    for path in sorted(data.glob("*/images/*")):
+        image, part = Image.open(path), path.parts[-3]
+        (mask,) = (path.parents[1] / "masks").glob(f"{path.stem}.*")
+        mask = np.asarray(Image.open(mask).convert("RGB")) @ [1 << 16, 1 << 8, 1]
+        for top, left in TILE * np.argwhere(np.ones(np.array(mask.shape) // TILE)):
+            own = mask[top : top + TILE, left : left + TILE]
+            labels = [
+                x for x, code in COLOURS.items() if np.mean(own == int(code, 16)) >= LEAST_COVER
+            ]
+            name = f"{part}_{path.stem}_{top}_{left}.png"
+            image.crop((left, top, left + TILE, top + TILE)).save(folder / name)
+            rows.append(f"{name},{'|'.join(labels)},{part},{part}_{path.stem}")
+    (folder / "tiles.csv").write_text("\n".join(rows))
+    return ["--task=multilabel", f"--data={folder / 'tiles.csv'}"]
+
+
+def digits(data, folder, count):
+    """Only upright training digits. The run holds out its own parts from them."""
+    np.savez(folder / "upright.npz", x_train=np.load(data)["x_train"][:count], y_train=[0] * count)
+    return ["--task=angle", f"--data={folder / 'upright.npz'}"]
+
+
+def score_cells(predict, test, data):
+    return np.abs(predict(test.images) - test.labels).mean()
+
+
+def score_tiles(predict, test, data):
+    return average_precision_score(test.labels, predict(test.images))
+
+
+def score_digits(predict, test, data):
+    """On MNIST's 10,000 test digits, each turned by Pillow and cut to a disc."""
+    upright = np.load(data)["x_test"]
+    angles = np.random.default_rng(1).uniform(0, 360, len(upright))
+    pairs = zip(map(Image.fromarray, upright), angles, strict=True)
+    turned = np.stack([image.rotate(angle, Image.Resampling.BICUBIC) for image, angle in pairs])
+    cos, sin = predict((turned * (np.hypot(*np.indices((28, 28)) - 13.5) <= 14))[..., None]).T
+    return np.abs((np.degrees(np.arctan2(sin, cos)) - angles + 180) % 360 - 180).mean()
+
+
+JOBS = {"cells": (cells, score_cells), "tiles": (tiles, score_tiles)}
+JOBS["digits"] = digits, score_digits
+
+
+def plain_cnn(splits, width):
+    """Our network in stock convolutions, under the same head. For angles it has the disc too."""
+    shape = splits.train.images.shape[1:]
+    twin = plain_twin(rikeras.build_invariant_model(shape, 2, width=width), smooth=True)
+    trunk = keras.Model(twin.input, twin.layers[-3].output)
+    images = keras.Input(shape)
+    seen = images if splits.task.answer_stays else Disc()(images)
+    return keras.Model(images, splits.task.head(trunk(seen)))
+
+
+def score(job, model, flags, data):
+    def predict(images):
+        return predictions(lambda batch: model.predict_on_batch(np.float32(batch)), images)
+
+    return JOBS[job][1](predict, load_data(parse_config(flags))[0].test, data)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to rikeras train.")
+    parser.add_argument("--job", required=True, choices=JOBS)
+    parser.add_argument("--data", required=True, type=Path, help="cells, dubai or mnist.npz")
+    parser.add_argument("--run", required=True, type=Path, help="a finished one is scored again")
+    parser.add_argument("--digits", type=int, default=10_000)
+    parser.add_argument("--plain_widths", nargs="*", default=["tiny", "small"])
+    arguments, more = parser.parse_known_args()
+    job, data, run = arguments.job, arguments.data, arguments.run
+    (folder := Path(f"{run}-data")).mkdir(parents=True, exist_ok=True)
+    source = JOBS[job][0](data, folder, arguments.digits)
+    if not (run / "metrics.json").exists():
+        train(parse_config([*source, *more, f"--output_dir={run}", f"--export_dir={run}-export"]))
+    metrics = json.loads((run / "metrics.json").read_text("utf-8"))
+    seconds, found = metrics["training_seconds"], metrics[f"{TASKS[metrics['task']].score}_upright"]
+    if job == "digits":
+        found = score(job, keras.saving.load_model(run / "model.keras"), source, data)
+    print(
+        f"{metrics['model']}, {seconds:.0f} s: {found:.3f}",
+        metrics.get("by_target", ""),
+        flush=True,
+    )
+    seed = [flag for flag in more if flag.startswith("--seed")]
+    flags = [*source, *seed, "--model=invariant", *["--augment_mirror"] * (job != "digits")]
+    splits, config = load_data(parse_config([*flags, "--validation_fraction=0"]))
+    for width in arguments.plain_widths:
+        keras.utils.set_random_seed(config.seed)
+        model = train_for(seconds, plain_cnn(splits, width), splits, config)
+        print(f"plain, {width}: {score(job, model, flags, data):.3f}", flush=True)

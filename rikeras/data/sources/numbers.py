@@ -1,0 +1,52 @@
+"""Numbers as people write them, with a decimal point or a decimal comma."""
+
+import math
+import re
+from collections.abc import Sequence
+
+from rikeras.base.arguments import InputError
+from rikeras.data.sources.names import is_missing, tidy
+
+# By the decimal mark. The other mark may part the thousands, as may a space or an apostrophe.
+SPELLINGS = {
+    mark: re.compile(
+        rf"[+-]?(?=[{mark}]?\d)(\d*|[1-9]\d{{0,2}}([{other} ']\d{{3}})+)([{mark}]\d*)?(e[+-]?\d+)?"
+    )
+    for mark, other in (".,", ",.")
+}
+
+
+def meanings(cell: str) -> dict[str, float]:
+    """The cell's value with each decimal mark that it could have."""
+    text = tidy(cell).lower().replace("\N{MINUS SIGN}", "-").removesuffix("°").strip()
+    values = {
+        mark: float(re.sub(rf"[^\de+{mark}-]", "", text).replace(",", "."))
+        for mark, spelling in SPELLINGS.items()
+        if spelling.fullmatch(text)
+    }
+    return {mark: value for mark, value in values.items() if math.isfinite(value)}
+
+
+def are_numbers(cells: Sequence[str]) -> bool:
+    """Whether most of the filled cells are. A stray one should be named, not hide its column."""
+    filled = [cell for cell in cells if not is_missing(cell)]
+    return 2 * sum(bool(meanings(cell)) for cell in filled) > len(filled)
+
+
+def read_numbers(cells: Sequence[str], places: Sequence[str]) -> list[float | None]:
+    """One column, with None for an empty cell. `places` start the message about each cell."""
+    found = [None if is_missing(cell) else meanings(cell) for cell in cells]
+    marks = set(SPELLINGS).intersection(*filter(None, found))
+    numbers: list[float | None] = []
+    for cell, place, values in zip(cells, places, found, strict=True):
+        if values == {}:
+            raise InputError(f"{place} has {cell!r}, which is not a plain number with no unit.")
+        is_unclear = values and len(set(values.values())) > 1 and len(marks) != 1
+        if values and is_unclear and ("," in cell or not marks):  # Alone, 1.234 is as it seems.
+            raise InputError(
+                f"{place} has {cell!r}, which could be {values['.']:g} or {values[',']:g}. Write "
+                "the column with one kind of decimal mark and no thousands separator, and add a 0 "
+                "to a number with three decimals."
+            )
+        numbers.append(values[max(marks or values)] if values else None)  # A point sorts last.
+    return numbers

@@ -1,0 +1,84 @@
+"""From the rotations axis to a direction."""
+
+import math
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from rikeras.base.arguments import Shape, Tensor
+from rikeras.geometry.turning import cut_to_disc
+from rikeras.layers.configured import Configured
+from rikeras.layers.random_turn import RandomTurn
+
+NO_DIRECTION = 1e-5  # A shorter vector is rounding.
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+class Disc(Configured):
+    """Keeps what no turn takes out of the frame. `share` is of the shorter side."""
+
+    def __init__(self, share: float = 1.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.share = share
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return cut_to_disc(inputs, self.share)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+class Votes(Configured):
+    """Each orientation's vector (N, rotations, 2), turned by `harmonic` times its angle, summed.
+
+    A vote is a vector and not a number, so four orientations are exact for every period.
+    """
+
+    def __init__(self, harmonic: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.harmonic = harmonic
+
+    def call(self, inputs: Tensor) -> Tensor:
+        count = inputs.shape[1]
+        radians = 2 * np.pi * self.harmonic * np.arange(count) / count
+        cos, sin = np.cos(radians).round(12), np.sin(radians).round(12)
+        turns = np.stack([cos, sin, -sin, cos], axis=1).reshape(-1, 2) / count
+        return ops.matmul(ops.reshape(inputs, (-1, 2 * count)), ops.cast(turns, inputs.dtype))
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (input_shape[0], 2)
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+class KnownTurn(RandomTurn):
+    """Gives each image's angle too, so that an answer can be turned back."""
+
+    def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        return self.turned(inputs, training)
+
+    def compute_output_spec(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        return keras.KerasTensor(inputs.shape, self.compute_dtype), keras.KerasTensor((None,))
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+class UnitDirection(Configured):
+    """In `fit`, undoes `KnownTurn` on [vectors, degrees]. In prediction, makes them 1 long."""
+
+    def __init__(self, harmonic: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.harmonic = harmonic
+
+    def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        vectors, degrees = inputs
+        if not training:
+            lengths = ops.sqrt(ops.sum(ops.square(vectors), axis=1, keepdims=True))
+            return vectors / ops.maximum(lengths, NO_DIRECTION)
+        radians = degrees * (self.harmonic * math.pi / 180)
+        (x, y), cos, sin = ops.unstack(vectors, axis=1), ops.cos(radians), ops.sin(radians)
+        return ops.stack([cos * x + sin * y, cos * y - sin * x], axis=1)
+
+    def compute_output_shape(self, input_shape: Any) -> Shape:
+        return input_shape[0]

@@ -1,0 +1,61 @@
+"""A network whose answer is a direction, which turns with the image."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+from keras import ops
+
+from rikeras.base.arguments import Tensor
+from rikeras.geometry.angles import harmonic_of, rotations_for
+from rikeras.layers.directions import Disc, KnownTurn, UnitDirection, Votes
+from rikeras.losses import Distance
+from rikeras.models.common import compiled, image_input
+from rikeras.models.cooling import CoolingModel
+from rikeras.models.invariant import HOT_RATE, WEIGHT_DECAY, build_invariant_trunk
+from rikeras.optimizers import FilterMuon
+
+
+def build_angle_model(
+    input_shape: Sequence[int | None], period: float = 360, *, width: str = "small"
+) -> keras.Model:
+    """A compiled network that gives the cosine and sine (N, 2) of `360 * angle / period`.
+
+    `fit` takes the same, and turns each image at random, so upright images alone teach every
+    angle. A quarter turn of the image adds exactly 90°, counter-clockwise. It sees only the
+    largest disc within the image. An image with no direction, such as a blank one, gives zeros.
+
+    Args:
+        input_shape: (height, width, channels). Height and width may be None.
+        period: The turn in degrees after which the thing looks the same. It divides 360.
+        width: "tiny", "small", "medium", "large" or "xlarge".
+    """
+    harmonic, images = harmonic_of(period), image_input(input_shape, turnable=True)
+    rotations = rotations_for(harmonic)
+    trunk = build_invariant_trunk(input_shape, rotations, width=width, augment_turns="none")
+    turned, degrees = KnownTurn()(images)
+    unit = UnitDirection(harmonic, dtype="float32", name="unit_direction")
+    model = CoolingModel(images, unit([direction(turned, trunk, harmonic), degrees]), name="angle")
+    optimizer = FilterMuon(HOT_RATE, weight_decay=WEIGHT_DECAY, adam_weight_decay=WEIGHT_DECAY)
+    return compile_for_angles(model, optimizer, period)
+
+
+def direction(images: Tensor, trunk: keras.Model, harmonic: int, disc: float = 1.0) -> Tensor:
+    """Reads an invariant trunk just before its mean forgets the orientations."""
+    mean = next(x for x in trunk.layers if isinstance(x, keras.layers.GlobalAveragePooling3D))
+    oriented = keras.Model(trunk.input, mean.input).call(Disc(disc)(images))
+    flows = keras.layers.Reshape(oriented.shape[3:])(oriented)
+    votes = keras.layers.Dense(2, use_bias=False, dtype="float32", name="votes")(flows)
+    return Votes(harmonic, dtype="float32", name="direction")(votes)
+
+
+def compile_for_angles(model: keras.Model, optimizer: Any, period: float) -> keras.Model:
+    error = keras.metrics.MeanMetricWrapper(angle_error, "mean_angle_error", period=period)
+    return compiled(model, optimizer, Distance(), error)
+
+
+@keras.saving.register_keras_serializable(package="rikeras")
+def angle_error(y_true: Tensor, y_pred: Tensor, period: float) -> Tensor:
+    (a, b), (x, y) = ops.unstack(y_true, axis=1), ops.unstack(y_pred, axis=1)
+    return ops.abs(ops.arctan2(a * y - b * x, a * x + b * y)) * (period / math.tau)

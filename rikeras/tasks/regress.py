@@ -1,0 +1,170 @@
+"""One or more numbers for each image."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from rikeras.base.arguments import InputError, Model, Tensor
+from rikeras.data.parts import TOO_FINE, Part, is_too_fine
+from rikeras.data.sources.columns import Sheet, heading_key
+from rikeras.data.sources.names import listed
+from rikeras.tasks.base import Parts, gallery
+from rikeras.tasks.tabled import Tabled, as_numbers, like_measurements, number_rows
+
+COVERAGE = 0.9
+LEAST_CONFORMAL = 9  # Of fewer errors, even the largest is not enough for that share.
+LARGEST = 1e15  # Its square still fits a float32.
+BUSY_CORNERS, IMAGES_SAMPLED = 0.5, 32
+
+
+class Regress(Tabled):
+    """Numbers."""
+
+    score, template = "mean_absolute_error", "tasks/regress.html"
+    penalties = (1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1.0)  # Measurements can be free of noise.
+    calibrates, least_validation = True, 19
+
+    @classmethod
+    def resembles(cls, heading: str, cells: Sequence[str]) -> str:
+        return like_measurements(cells)
+
+    def read_labels(self, sheet: Sheet, table: Path) -> Sequence[Any]:
+        return number_rows(sheet, table, self.names)
+
+    def learn(self, parts: Parts, source: str) -> Self:
+        names, values = as_numbers(parts["train"].labels, "train")
+        count = values.shape[1]
+        names = names or [f"value_{n + 1}" if count > 1 else "value" for n in range(count)]
+        for name, column in zip(names, values.T, strict=True):
+            if not np.ptp(column):
+                raise InputError(
+                    f"Every training image has the same {name}, {column[0]:g}, so there is "
+                    "nothing to learn."
+                )
+            if not 1 / LARGEST < np.abs(column).max() < LARGEST:
+                raise InputError(f"{name} is too large or too small; give it in other units.")
+            if is_too_fine(column / np.abs(column).max() * LARGEST):
+                raise InputError(f"{name} {TOO_FINE}.")
+        learnt = {"mean": values.mean(axis=0).tolist(), "deviation": values.std(axis=0).tolist()}
+        return self.replace(names=names, learnt=learnt | {"fills_frame": _fills(parts["train"])})
+
+    def targets(self, labels: Any, part: str) -> np.ndarray:
+        names, values = as_numbers(labels, part)
+        if values.shape[1] != len(self.names):
+            raise InputError(
+                f"The run predicts {listed(self.names)}, but these labels have {values.shape[1]} "
+                "numbers for each image."
+            )
+        keys, own = [*map(heading_key, names)], [*map(heading_key, self.names)]
+        if keys != own and sorted(keys) == sorted(own):
+            values = values[:, [*map(keys.index, own)]]
+        return values.astype(np.float32)
+
+    @property
+    def turns_freely(self) -> bool:  # type: ignore[override]
+        return not self.learnt.get("fills_frame")
+
+    @property
+    def scale(self) -> Any:  # type: ignore[override]
+        return np.abs(self.learnt["mean"]) + self.learnt["deviation"]
+
+    def defaults(self, targets: Any) -> dict[str, Any]:
+        """Validation sets the interval, which would be too narrow if it also chose the epoch."""
+        whole = {} if self.turns_freely else {"augment_turns": "quarter", "augment_shift": 0.0}
+        return super().defaults(targets) | whole | {"keep_best": False}
+
+    def describe(self, parts: Parts) -> list[str]:
+        values = zip(self.names, parts["train"].labels.T, strict=True)
+        ranges = [f"{name} runs from {x.min():.6g} to {x.max():.6g}." for name, x in values]
+        whole = "The images are filled to their corners, so training cuts nothing off them."
+        return [*super().describe(parts), *ranges, *[whole] * (not self.turns_freely)]
+
+    def head(self, features: Tensor) -> Tensor:
+        from keras import layers
+
+        standard = layers.Dense(len(self.names), kernel_initializer="zeros", dtype="float32")
+        scale, offset = self.learnt["deviation"], self.learnt["mean"]
+        return layers.Rescaling(scale, offset, dtype="float32", name="values")(standard(features))
+
+    def compile(self, model: Model, optimizer: Any, label_smoothing: float) -> Model:
+        from rikeras.losses import Distance
+        from rikeras.models.common import compiled
+
+        return compiled(model, optimizer, Distance(self.learnt["deviation"]), self.score)
+
+    def encode(self, targets: Any) -> np.ndarray:
+        return (np.asarray(targets, float) - self.learnt["mean"]) / self.learnt["deviation"]
+
+    def calibrated(self, targets: Any, outputs: np.ndarray) -> Self:
+        """Split conformal prediction. With very few images, errors are taken to be normal."""
+        from scipy.stats import t
+
+        errors, count = np.sort(np.abs(outputs - targets), axis=0).astype(float), len(targets)
+        if count >= LEAST_CONFORMAL:
+            reach = errors[math.ceil(round(COVERAGE * (count + 1), 6)) - 1]
+        else:
+            reach = t.ppf((1 + COVERAGE) / 2, count) * np.sqrt(np.mean(errors**2, axis=0))
+        return self.replace(learnt={**self.learnt, "reach": reach.tolist(), "held_out": count})
+
+    def measure(self, targets: Any, outputs: np.ndarray, weights: Any = None) -> float:
+        return float(np.average(np.abs(outputs - targets).mean(axis=1), weights=weights))
+
+    def details(self, targets: Any, outputs: np.ndarray) -> dict[str, Any]:
+        errors, reach = np.abs(outputs - targets), self.learnt.get("reach")
+        by_target = {
+            name: {
+                "mean_absolute_error": float(errors[:, n].mean()),
+                "error_of_guessing": float(np.abs(targets[:, n] - self.learnt["mean"][n]).mean()),
+                "reach": reach and reach[n],
+                "coverage": reach and float(np.mean(errors[:, n] <= reach[n])),
+            }
+            for n, name in enumerate(self.names)
+        }
+        return {"by_target": by_target}
+
+    def doubts(self, scores: Mapping[str, Any]) -> list[str]:
+        rows, held = scores.get("by_target", {}).items(), self.learnt.get("held_out", 0)
+        poor = [name for name, x in rows if x[self.score] > 0.9 * x["error_of_guessing"]]
+        found = [
+            f"For {listed(poor)}, this model is hardly better than guessing the mean, so do not "
+            "rely on it. Check the labels, then try more images or a larger --image_size."
+        ] * bool(poor)
+        lack = "rests on too few held-out images to be trusted" if held else "needs held-out images"
+        return found + [f"The 90% interval {lack}."] * (held < LEAST_CONFORMAL)
+
+    def describe_scores(self, scores: Mapping[str, Any]) -> list[str]:
+        return [
+            "\n Mean error  In the interval  Target",
+            *(
+                f"{self.shown(x[self.score]):>11}{self.percent(x['coverage']):>17}  {name}"
+                for name, x in scores["by_target"].items()
+            ),
+            *super().describe_scores(scores),
+        ]
+
+    def report(self, test: Part, outputs: np.ndarray) -> dict[str, Any]:
+        errors = np.abs(self.encode(outputs) - self.encode(test.labels)).max(axis=1)
+        return {"outputs": outputs} | gallery(test, np.argsort(-errors))
+
+    @property
+    def columns(self) -> Sequence[str]:
+        return [*self.names, *(f"{name}_{end}" for name in self.names for end in ("low", "high"))]
+
+    def cells(self, output: np.ndarray) -> Sequence[str | float]:
+        if not (reach := self.learnt.get("reach")):
+            return [*output.tolist(), *[""] * 2 * len(output)]
+        return [*output.tolist(), *np.ravel([output - reach, output + reach], "F").tolist()]
+
+    def rounded(self, number: float) -> float:
+        return float(f"{number:.7g}")
+
+
+def _fills(part: Part) -> bool:
+    """Whether the corners vary as the rest does. A turn would then cut off things that count."""
+    images = np.asarray(part.sample(IMAGES_SAMPLED).images, np.float32)
+    down, across = (np.linspace(-1, 1, side) for side in images.shape[1:3])
+    is_corner = np.hypot(down[:, None], across) > 1
+    return bool(images[:, is_corner].std(axis=1).mean() > BUSY_CORNERS * images.std((1, 2)).mean())
