@@ -1,7 +1,6 @@
 """Any number of classes for each image."""
 
-import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -10,15 +9,12 @@ import numpy as np
 
 from rikeras.base.arguments import InputError, Model, Tensor
 from rikeras.data.parts import Part
-from rikeras.data.sources.columns import Sheet, heading_key
-from rikeras.data.sources.names import is_missing, label_key, listed, tidy
-from rikeras.data.sources.numbers import meanings
+from rikeras.data.sources.columns import Sheet
+from rikeras.data.sources.names import label_key, listed
+from rikeras.data.sources.tags import example_of_list, read_tags
 from rikeras.tasks.base import Parts, gallery
 from rikeras.tasks.tabled import Tabled, as_numbers, from_table
 
-LIST_HEADINGS = ("labels", "tags", "tag", "classes", "categories", "findinglabels")
-YES, NO = {"1", "true", "yes", "y", "x", "✓", "✔"}, {"0", "false", "no", "n", "-", ""}
-NO_LABELS = {"none", "-", ""}
 USUAL_THRESHOLD, LEAST_TO_CHOOSE = 0.5, 3  # Images with the label, and as many without.
 GAINS = (1, 20)
 
@@ -32,52 +28,20 @@ class Multilabel(Tabled):
 
     @classmethod
     def resembles(cls, heading: str, cells: Sequence[str]) -> str:
-        """A class's own name may hold a comma or a space, so those need more evidence."""
-        cells = sorted(set(cells))
-        lists = [] if all(map(meanings, filter(None, cells))) else _lists(cells, " ")
-        uses = Counter(name for each in lists for name in each)
-        alone = {each[0] for each in lists if len(each) == 1}
-        for cell, names in zip(cells, lists, strict=False):
-            is_marked = "|" in cell or heading_key(heading) in LIST_HEADINGS
-            is_shared = len(names) > 1 and any(uses[name] > 1 for name in names)
-            if is_shared and (is_marked or alone >= set(names)):
-                return f"lists of labels, such as {cell!r}"
-        return ""
+        cell = example_of_list(heading, cells)
+        return cell and f"lists, such as {cell!r}"
 
     def read_labels(self, sheet: Sheet, table: Path) -> Sequence[Any]:
-        ticks = [n for n in sheet.spread if sheet.header[n] and _are_ticks(sheet.column(n))]
-        if not sheet.is_named:
-            likely = [n for n in sheet.headed(LIST_HEADINGS) or sheet.headed() if n not in ticks]
-            sheet.spread = likely or ticks or sheet.spread
-        if sheet.spread and set(sheet.spread) <= set(ticks):
-            return [_ticked(sheet, cells, f"{table}, line {line},") for line, cells in sheet.rows]
-        if len(sheet.spread) != 1 and not sheet.is_named:
-            raise InputError(
-                f"{table} has the columns {listed(sheet.header)}; give those with the labels as "
-                "--label_column, with commas between several."
-            )
-        paths = [label_key(path) for path in sheet.column(sheet.places["path"])]
-        by_path: dict[str, set[str]] = defaultdict(set)
-        for column in map(sheet.column, sheet.spread):
-            # Spaces part the labels only if nothing else gives an image several.
-            is_single = len({*zip(paths, column, strict=True)}) == len(set(paths))
-            lists = _lists(column, " " if is_single and len(sheet.spread) == 1 else "|")
-            for path, cell, names in zip(paths, column, lists, strict=True):
-                if not (cell and is_missing(cell)):
-                    by_path[path] |= set(names)
-        return [sorted(by_path[path]) if path in by_path else None for path in paths]
+        return read_tags(sheet, table, self.names)
 
     def learn(self, parts: Parts, source: str) -> Self:
-        lists = _as_lists(parts["train"].labels, "train")
+        lists = _as_lists(labels := parts["train"].labels, "train")
         spellings = Counter(name for each in lists for name in each)
         usual = {label_key(name): name for name, _ in spellings.most_common()[::-1]}
-        task = self.replace(
-            names=sorted(usual.values(), key=lambda x: (x.zfill(9) * x.isdigit(), x))
-        )
-        if (
-            not usual
-            or not np.ptp(targets := task.targets(parts["train"].labels, "train"), 0).any()
-        ):
+        # An array's columns keep their places, even those that no image has.
+        names = [*map(str, range(labels.shape[1]))] if labels.ndim == 2 else sorted(usual.values())
+        task = self.replace(names=names)
+        if not np.ptp(targets := task.targets(labels, "train"), axis=0).any():
             raise InputError("Every training image has the same labels, so nothing can be learnt.")
         return task.replace(learnt={"images": targets.sum(axis=0, dtype=int).tolist()})
 
@@ -92,7 +56,7 @@ class Multilabel(Tabled):
 
     def strata(self, targets: Any) -> np.ndarray:
         """Each image's rarest label, so that every part gets its share of those."""
-        rarity = np.asarray(targets) / np.array(self.learnt["images"])
+        rarity = np.asarray(targets) / np.maximum(1, self.learnt["images"])
         return np.where(rarity.any(axis=1), rarity.argmax(axis=1), len(self.names))
 
     def describe(self, parts: Parts) -> list[str]:
@@ -216,31 +180,6 @@ def _average_precisions(targets: np.ndarray, outputs: np.ndarray) -> list[float 
 
     pairs = zip(targets.T, outputs.T, strict=True)
     return [float(average_precision_score(*each)) if each[0].any() else None for each in pairs]
-
-
-def _lists(cells: Sequence[str], last_resort: str) -> list[list[str]]:
-    """One separator serves the whole column, so that a label may hold the others."""
-    separator = next((x for x in "|;," if any(x in cell for cell in cells)), last_resort)
-    if any(re.fullmatch(r"\[.*\]", cell) for cell in cells):  # As Python prints a list.
-        cells = [re.sub(r"^\[|\]$|(?<!\w)['\"]|['\"](?!\w)", "", cell) for cell in cells]
-    pieces = ([*map(tidy, cell.split(separator))] for cell in cells)
-    return [[name for name in each if label_key(name) not in NO_LABELS] for each in pieces]
-
-
-def _are_ticks(cells: Sequence[str]) -> bool:
-    """A stray cell should be named, not hide its column."""
-    keys = [label_key(cell) for cell in cells if not is_missing(cell)]
-    return sum(key not in YES | NO for key in keys) <= (len(keys) > 4) + len(keys) // 50
-
-
-def _ticked(sheet: Sheet, cells: list[str], where: str) -> list[str] | None:
-    marks = {sheet.header[n]: cells[n] for n in sheet.spread if n < len(cells)}
-    for name, mark in marks.items():
-        if label_key(mark) not in YES | NO and not is_missing(mark):
-            raise InputError(f"{where} has {mark!r} under {name!r}, where others have 0 or 1.")
-    if any(mark and is_missing(mark) for mark in marks.values()):
-        return None
-    return sorted(name for name, mark in marks.items() if label_key(mark) in YES)
 
 
 def _as_lists(labels: np.ndarray, part: str) -> list[list[str]]:

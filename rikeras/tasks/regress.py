@@ -32,7 +32,15 @@ class Regress(Tabled):
         return like_measurements(cells)
 
     def read_labels(self, sheet: Sheet, table: Path) -> Sequence[Any]:
-        return number_rows(sheet, table, self.names)
+        own = sheet.headed(self.names) if self.names and not sheet.is_named else []
+        if own and len(own) == len(self.names):
+            sheet.spread, sheet.is_named = own, True
+        elif self.names and not sheet.is_named and any(sheet.header):
+            raise InputError(
+                f"The run predicts {listed(self.names)}, but {table} has the columns "
+                f"{listed(sheet.header)}; give those that mean the same as --label_column."
+            )
+        return number_rows(sheet, table)
 
     def learn(self, parts: Parts, source: str) -> Self:
         names, values = as_numbers(parts["train"].labels, "train")
@@ -85,7 +93,8 @@ class Regress(Tabled):
     def head(self, features: Tensor) -> Tensor:
         from keras import layers
 
-        standard = layers.Dense(len(self.names), kernel_initializer="zeros", dtype="float32")
+        own = {"kernel_initializer": "zeros", "dtype": "float32", "name": "standard_values"}
+        standard = layers.Dense(len(self.names), **own)
         scale, offset = self.learnt["deviation"], self.learnt["mean"]
         return layers.Rescaling(scale, offset, dtype="float32", name="values")(standard(features))
 

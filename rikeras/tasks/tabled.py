@@ -56,7 +56,8 @@ def number_rows(sheet: Sheet, table: Path, headings: Sequence[str] = ()) -> list
     """Each row's numbers by their headings. `headings` mark the likely column, if none is named."""
     if not sheet.is_named:
         numeric = [n for n in sheet.spread if are_numbers(sheet.column(n))]
-        likely = sheet.headed(headings) or sheet.headed() or numeric or sheet.spread
+        headed = (headings and sheet.headed(headings)) or sheet.headed(("label", "target"))
+        likely = headed or numeric or sheet.spread
         if len(likely) != 1:
             raise InputError(
                 f"{table} has the columns {listed(sheet.header)}; give those to learn as "
@@ -91,6 +92,8 @@ def like_measurements(cells: Sequence[str]) -> str:
     values = {min(each.values()) for each in map(meanings, filled) if each}
     are_many = len(values) > (FEW_VALUES if all(x % 1 == 0 for x in values) else 2)
     has_fractions = any(x % 1 for x in values) and len(values) > FEW_VALUES
-    if are_numbers(filled) and (has_fractions or (are_many and len(values) > len(filled) / 3)):
+    if 2 * len([*filter(meanings, filled)]) > len(filled) and (
+        has_fractions or (are_many and len(values) > len(filled) / 3)
+    ):
         return f"{len(values):,} different numbers in {len(filled):,} rows"
     return ""

@@ -48,5 +48,6 @@ def choose(
         raise Diverged("The loss diverged for every candidate; lower --learning_rate.")
     best = max(finished, key=lambda each: each["val_score"])
     best["chosen"] = True
-    say(f"Candidate {results.index(best) + 1} is best; training it again, with validation's images")
+    more = ", with validation's images" * splits.task.has_classes
+    say(f"Candidate {results.index(best) + 1} is best; training it again{more}")
     return config.replace(**best["settings"]), results

@@ -102,7 +102,7 @@ class Earlier:
         try:
             for layer, old in zip(_learning(model), _learning(self._run.model), strict=True):
                 values = old.get_weights()
-                if layer.name == "probabilities":
+                if layer.name in ("probabilities", "standard_values"):
                     values, earlier = layer.get_weights(), values
                     for value, known in zip(values, earlier, strict=True):
                         value[..., kept] = known[..., columns]

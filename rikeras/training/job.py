@@ -149,7 +149,8 @@ def _fit_network(
         pictures, figures["pretraining"] = _pretrain(folder, model, scaling, splits, config)
     if config.choose:
         config, figures["candidates"] = choose(folder, splits, config)
-        splits = with_validation_in_train(splits)
+        if splits.task.has_classes:  # The others still need validation, to calibrate on.
+            splits = with_validation_in_train(splits)
         scaling, model = build_scaling(config, splits), build_model(config, splits)
     history = _fit(folder, model, scaling, splits, config)
     if not folder:

@@ -47,6 +47,8 @@ def listed(tmp_path):
         CLEAN.replace(".png", ""),
         "id,fname,label\n1,a.png,cat\n2,b é.png,=dog",
         "id,diagnosis\na,cat\nb é,=dog",
+        "id,scene\na,cat\nb é,=dog",
+        "id,kind,split\na,cat,train\nb é,=dog,train",
         "image_id,age,label\na,3,cat\nb é,4,=dog",
         "filename, cat, =dog, Unlabeled\na.png, 1, 0, 0\nb é.png, 0, 1, 0\nc.png, 0, 0, 1",
         "image,=dog,cat\na,0.0,1.0\nb é,1.0,0.0",

@@ -7,7 +7,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from rikeras.base.arguments import InputError
+from rikeras.data.sources.columns import Columns
 from rikeras.data.sources.numbers import read_numbers
+from rikeras.tasks.multilabel import Multilabel
+from rikeras.tasks.regress import Regress
 from rikeras.training import TrainConfig
 from rikeras.training.recipes import load_data
 
@@ -69,6 +72,9 @@ def test_several_targets_follow_the_flag_and_are_found_again_by_name(loaded):
     [
         "path,labels\na.png,road|water\nb.png,\nc.png,road\nd.png,water|road",
         'path,Tags,year\na.png,"water, road",1\nb.png,none,1\nc.png,road,2\nd.png,"Road,water",3',
+        'path,labels\na.png,"road\nwater"\nb.png,\nc.png,road\nd.png,road;water',
+        "path\ttags\na.png\t('road', 'water')\nb\t()\nc\t('road',)\nd\t{'road', 'water'}",
+        "path,water,road,notes\na.png,1,1,NA\nb.png,0,0,NA\nc.png,0,1,NA\nd.png,1,1,NA",
         "image_name,tags\na,road water\nb,\nc,road\nd,water road",
         "path;found\na.png;['road', 'water']\nb.png;[]\nc.png;['road']\nd.png;['water', 'road']",
         "path,water,road\na.png,1,1\nb.png,0,0\nc.png,0,1\nd.png,1.0,1",
@@ -80,6 +86,21 @@ def test_every_layout_gives_the_same_labels(loaded, text):
     splits, targets = loaded(text, "multilabel")
     assert splits.task.names == ["road", "water"] and not splits.loader.left_out
     assert targets.tolist() == [[1, 1], [0, 0], [1, 0], [1, 1]]
+
+
+def test_another_table_must_have_the_runs_columns(loaded, tmp_path):
+    def labels(task, text):
+        (tmp_path / "new.csv").write_text(text)
+        entries = task.list_files(str(tmp_path / "new.csv"), Columns(), False).entries
+        return task.targets(np.array([each.label for each in entries]), "test").tolist()
+
+    counts, tags = Regress(names=["count"]), Multilabel(names=["bare soil", "road"])
+    assert labels(counts, "path,area,Count\na.png,3,4") == [[4]]
+    assert labels(tags, "path,labels\na.png,bare soil") == [[1, 0]]
+    with pytest.raises(InputError, match="predicts count"):
+        labels(counts, "path,area\na.png,3")
+    with pytest.raises(InputError, match="no column for the run's labels bare soil"):
+        labels(tags, "path,road\na.png,1")
 
 
 def test_a_label_may_hold_a_space(loaded):
@@ -103,6 +124,12 @@ MEASURED = "\n".join(f"{n}.png,{n * 7 % 150},train" for n in range(200))
     [
         (f"path,count,split\n{MEASURED}", None, "150 different numbers.*--task=regress"),
         (f"path,angle,split\n{MEASURED}", None, "--task=angle"),
+        ("path,angle\n" + MEASURED.replace(",train", ""), None, "--task=angle"),
+        ("No,path,size\n1,a.png,3 mm\n2,b.png,4 mm", "regress", "--label_column"),
+        ("path,class,weight\na.png,0,3.5\nb.png,1,4", "regress", "--label_column"),
+        ("path,category,a,b\na.png,town,1,0\nb.png,farm,1,1", "multilabel", "--label_column"),
+        ("path;w\na.png;950\nb.png;5.000", "regress", "could be 5 or 5000"),
+        ("path;w\na.png;1,5\nb.png;1.125", "regress", "could be 1.125 or 1125"),
         ("path,label\na.png,a|b\nb.png,b|a", None, "--task=multilabel"),
         ('path,label\na.png,"a,b"\nb.png,a\nc.png,b', None, "--task=multilabel"),
         ("path,label\na.png,a\na.png,b", None, "--task=multilabel"),
@@ -127,13 +154,16 @@ def test_a_doubtful_table_is_refused_with_its_cause(loaded, text, task, message)
     "labels",
     [
         ["1", "2", "3"] * 9,
+        ["golden retriever", "labrador retriever", "pug"],
         ["0,5", "1,5", "1", "5"] * 9,
         ["tumour, ductal", "tumour, other", "tumour"],
     ],
 )
 def test_classes_are_not_taken_for_another_task(tmp_path, labels):
     rows = (f"{n}.png;{label}" for n, label in enumerate(labels))
-    (tmp_path / "t.csv").write_text("\n".join(["path;label", *rows]))
+    (tmp_path / "t.csv").write_text(
+        "\n".join(["path;labels" if "pug" in labels else "path;label", *rows])
+    )
     assert TrainConfig(data=str(tmp_path / "t.csv")).with_task().task == "classify"
 
 

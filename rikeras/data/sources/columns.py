@@ -1,6 +1,7 @@
 """Finds a table's header, and works out what each column is for."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -97,7 +98,8 @@ def _by_headings(table: Path, rows: Rows, columns: Columns) -> Sheet | None:
             continue
         sheet = Sheet(header, [row for row in rows[number + 1 :] if row[1] != header])
         if columns.spread:
-            if sum(map(bool, header)) < 2:
+            sheet.spread, sheet.is_named = _named(header, columns.label or ""), bool(columns.label)
+            if sum(map(bool, header)) < 2 or (sheet.is_named and not sheet.spread):
                 continue
             return _with_spread(table, sheet, columns)
         sheet.ticks = [] if columns.label else _ticks(table, sheet, columns)
@@ -110,16 +112,17 @@ def _by_headings(table: Path, rows: Rows, columns: Columns) -> Sheet | None:
     return None
 
 
+def _named(header: list[str], label: str) -> list[int]:
+    """Empty unless each name has just one column. A heading may itself hold a comma."""
+    for key, names in itertools.product((name_key, heading_key), (label.split(","), [label])):
+        keys, wanted = [*map(key, header)], dict.fromkeys(key(x) for x in names if x.strip())
+        if all(each and keys.count(each) == 1 for each in wanted):
+            return [*map(keys.index, wanted)]
+    return []
+
+
 def _with_spread(table: Path, sheet: Sheet, columns: Columns) -> Sheet:
     header, keys = sheet.header, [*map(heading_key, sheet.header)]
-    if label := columns.label:
-        wanted = [*dict.fromkeys(filter(None, map(heading_key, label.split(","))))]
-        wanted = wanted if set(wanted) <= set(keys) else [heading_key(label)]
-        if any(keys.count(key) != 1 for key in wanted):
-            raise InputError(
-                f"{table} needs one column for each of {label}, but has {listed(header)}."
-            )
-        sheet.spread, sheet.is_named = [*map(keys.index, wanted)], True
     # A column of 0s and 1s under "scene" or "part" is a label.
     ticks = [n for n in sheet.unused if _is_mostly_ticks(sheet.column(n)) and not columns.group]
     others = ["" if n in (*sheet.spread, *ticks) else each for n, each in enumerate(header)]
@@ -136,10 +139,10 @@ def _by_two_columns(table: Path, rows: Rows, columns: Columns) -> Sheet | None:
     if (images := [*map(is_image, rows[start][1])]) not in ([True, False], [False, True]):
         return None
     path, label = images.index(True), images.index(False)
-    if not columns.spread:
-        return Sheet(["", ""], rows[start:], {"path": path, "label": label})
     header = rows[start - 1][1] if start and len(rows[start - 1][1]) == 2 else ["", ""]
-    return Sheet(header, rows[start:], {"path": path}, spread=[label])
+    if columns.spread:
+        return Sheet(header, rows[start:], {"path": path}, spread=[label])
+    return Sheet(header, rows[start:], {"path": path, "label": label})
 
 
 def _by_ids(table: Path, rows: Rows, columns: Columns) -> Sheet | None:
@@ -151,8 +154,9 @@ def _by_ids(table: Path, rows: Rows, columns: Columns) -> Sheet | None:
             continue
         files = (key for _, row in below for key, x in zip(keys, row, strict=False) if is_image(x))
         path = next(key for key in (*known, *files, *ID_HEADINGS) if key in keys)
-        taken = {"", path, "split", *HEADINGS["group"].split(), heading_key(columns.group or "")}
-        others = [each for each, key in zip(header, keys, strict=True) if key not in taken]
+        others = [each for each, key in zip(header, keys, strict=True) if key and key != path]
+        taken = {"split", *HEADINGS["group"].split(), heading_key(columns.group or "")}
+        others = [each for each in others if heading_key(each) not in taken] or others
         label = columns.label or (others[0] if len(others) == 1 and not columns.spread else None)
         if sheet := _by_headings(table, rows, dataclasses.replace(columns, path=path, label=label)):
             return sheet

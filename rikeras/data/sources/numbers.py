@@ -28,25 +28,31 @@ def meanings(cell: str) -> dict[str, float]:
 
 
 def are_numbers(cells: Sequence[str]) -> bool:
-    """Whether most of the filled cells are. A stray one should be named, not hide its column."""
+    """Whether most filled cells start as numbers. A unit should be named, not hide its column."""
     filled = [cell for cell in cells if not is_missing(cell)]
-    return 2 * sum(bool(meanings(cell)) for cell in filled) > len(filled)
+    return 2 * sum(bool(re.match(r"\W{0,2}\d", cell)) for cell in filled) > len(filled)
 
 
 def read_numbers(cells: Sequence[str], places: Sequence[str]) -> list[float | None]:
     """One column, with None for an empty cell. `places` start the message about each cell."""
     found = [None if is_missing(cell) else meanings(cell) for cell in cells]
     marks = set(SPELLINGS).intersection(*filter(None, found))
+    has_thousands = any(re.search(r"\d[., ']\d{3}[., ']", cell) for cell in cells)
+    has_hundreds = any(re.fullmatch(r"\W?\d{3}", cell) for cell in cells)
     numbers: list[float | None] = []
     for cell, place, values in zip(cells, places, found, strict=True):
         if values == {}:
             raise InputError(f"{place} has {cell!r}, which is not a plain number with no unit.")
-        is_unclear = values and len(set(values.values())) > 1 and len(marks) != 1
-        if values and is_unclear and ("," in cell or not marks):  # Alone, 1.234 is as it seems.
-            raise InputError(
-                f"{place} has {cell!r}, which could be {values['.']:g} or {values[',']:g}. Write "
-                "the column with one kind of decimal mark and no thousands separator, and add a 0 "
-                "to a number with three decimals."
-            )
+        if values and len(set(values.values())) > 1:  # As in 1,250 or 1.250.
+            if len(marks) == 1:
+                is_clear = min(marks) in cell or has_thousands or has_hundreds
+            else:
+                is_clear = bool(marks) and "." in cell and not has_hundreds
+            if not is_clear:
+                raise InputError(
+                    f"{place} has {cell!r}, which could be {values['.']:g} or {values[',']:g}. "
+                    "Write the column with one kind of decimal mark and no thousands separator, "
+                    "and add a 0 to a number with three decimals."
+                )
         numbers.append(values[max(marks or values)] if values else None)  # A point sorts last.
     return numbers
