@@ -44,6 +44,13 @@ def plain_unet(splits, width):
     return keras.Model(images, splits.task.head(x))
 
 
+def in_pairs(model):
+    """On some processors, stock convolutions are hundreds of times as slow on a lone image."""
+    images = keras.Input(model.input_shape[1:])
+    both = model(layers.Concatenate(axis=0)([images, images]))
+    return keras.Model(images, layers.Lambda(lambda x: x[:1], both.shape[1:])(both))
+
+
 def score_dubai(tiler, splits):
     matrix = 0
     for pair in splits.test.images:
@@ -97,5 +104,5 @@ if __name__ == "__main__":
     print(f"{metrics['model']}, {seconds:.0f} s:", ours, flush=True)
     for width in arguments.plain_widths:
         keras.utils.set_random_seed(config.seed)
-        tiler = Tiler(train_for(seconds, plain_unet(splits, width), splits, config))
+        tiler = Tiler(in_pairs(train_for(seconds, plain_unet(splits, width), splits, config)))
         print(f"plain, {width} wide:", score(tiler, splits), flush=True)
