@@ -90,9 +90,11 @@ if __name__ == "__main__":
     parser.add_argument("--data", required=True, type=Path, help="a folder named drive or dubai")
     parser.add_argument("--run", required=True, type=Path, help="a finished one is scored again")
     parser.add_argument("--plain_widths", nargs="*", type=int, default=[16, 32])
+    parser.add_argument("--labels", type=int, help="the number of training images")
     arguments, more = parser.parse_known_args()
     name, run = arguments.data.name, arguments.run
     flags = [f"--data={arguments.data}", *SOURCES[name], *more]
+    flags += [f"--labels={arguments.labels}"] if arguments.labels else []
     if not (run / "metrics.json").exists():
         train(parse_config([*flags, f"--output_dir={run}", f"--export_dir={run}-export"]))
     metrics = json.loads((run / "metrics.json").read_text("utf-8"))
