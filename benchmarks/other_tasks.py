@@ -48,8 +48,10 @@ def tiles(data, folder, count):
 
 
 def digits(data, folder, count):
-    """Only upright training digits. The run holds out its own parts from them."""
-    np.savez(folder / "upright.npz", x_train=np.load(data)["x_train"][:count], y_train=[0] * count)
+    """Upright ones. The run's own test part is a few more of MNIST's training digits."""
+    images = np.load(data)["x_train"]
+    parts = {"x_train": images[:count], "x_test": images[-100:]}
+    np.savez(folder / "upright.npz", **parts, y_train=[0] * count, y_test=[0] * 100)
     return ["--task=angle", f"--data={folder / 'upright.npz'}"]
 
 
@@ -99,14 +101,18 @@ if __name__ == "__main__":
     parser.add_argument("--run", required=True, type=Path, help="a finished one is scored again")
     parser.add_argument("--digits", type=int, default=10_000)
     parser.add_argument("--plain_widths", nargs="*", default=["tiny", "small"])
+    parser.add_argument("--plain_seconds", type=float, default=0, help="if more than the run's")
     arguments, more = parser.parse_known_args()
     job, data, run = arguments.job, arguments.data, arguments.run
     (folder := Path(f"{run}-data")).mkdir(parents=True, exist_ok=True)
     source = JOBS[job][0](data, folder, arguments.digits)
     if not (run / "metrics.json").exists():
+        (folder / "started").touch()
         train(parse_config([*source, *more, f"--output_dir={run}", f"--export_dir={run}-export"]))
     metrics = json.loads((run / "metrics.json").read_text("utf-8"))
-    seconds, found = metrics["training_seconds"], metrics[f"{TASKS[metrics['task']].score}_upright"]
+    # From reading the files to a saved model, with any trial.
+    seconds = (run / "model.keras").stat().st_mtime - (folder / "started").stat().st_mtime
+    found = metrics[f"{TASKS[metrics['task']].score}_upright"]
     if job == "digits":
         found = score(job, keras.saving.load_model(run / "model.keras"), source, data)
     print(
@@ -119,5 +125,7 @@ if __name__ == "__main__":
     splits, config = load_data(parse_config([*flags, "--validation_fraction=0"]))
     for width in arguments.plain_widths:
         keras.utils.set_random_seed(config.seed)
-        model = train_for(seconds, plain_cnn(splits, width), splits, config)
+        model = train_for(
+            max(seconds, arguments.plain_seconds), plain_cnn(splits, width), splits, config
+        )
         print(f"plain, {width}: {score(job, model, flags, data):.3f}", flush=True)

@@ -40,4 +40,5 @@ class Backbone(NamedTuple):
 
 
 BACKBONES = {"resnet18": Backbone(160, 1, 10, 1e-3), "dinov2": Backbone(112, 14, 22, 3e-5)}
+SHALLOW = "shallow_resnet18"  # Its first layers alone, which see only small things and texture.
 ROOMY_SIZE = 224  # Backbones can use images of this side, which is ImageNet's usual one.

@@ -50,7 +50,7 @@ class Angle(Tabled):
     answer_stays, redraws, columns = False, True, ("angle", "confidence")
     refuses = (*Tabled.refuses, "reflections")
     models = ("frozen", "invariant")
-    scratch_is_best = "turning each image gives it labels at every angle"
+    most_frozen = 1000
 
     @property
     def harmonic(self) -> int:

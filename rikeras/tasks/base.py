@@ -46,7 +46,8 @@ class Task(Options):
     redraws = False  # Whether it has `redrawn`.
     refuses: ClassVar[Any] = ()  # The flags that mean nothing for it.
     models: ClassVar[tuple[str, ...]] = ()  # Those that can serve it, if not all.
-    scratch_is_best = ""  # The reason, if a run with no --model need not try a backbone.
+    most_frozen = 50_000  # With more training images, a run with no --model trains from scratch.
+    may_be_shallow = False  # Whether a backbone's first layers alone are worth trying.
     penalties: ClassVar[Any] = (0.01, 0.03, 0.1, 0.3, 1.0)  # Of a linear head, on rows 1 long.
     output = "values"  # The served tensor's name.
     usual_gain = 1.0  # Where no image can be held out for `fit_gain`.

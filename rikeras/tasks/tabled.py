@@ -18,6 +18,7 @@ from rikeras.data.sources.numbers import are_numbers, meanings, read_numbers
 from rikeras.data.sources.tables import list_table
 from rikeras.tasks.base import Task
 
+LEAST_STEPS, USUAL_BATCH = 10, 32
 FEW_VALUES = 20  # So many whole numbers may well be classes.
 
 
@@ -44,7 +45,9 @@ class Tabled(Task):
         return list_files(source, columns)
 
     def defaults(self, targets: Any) -> dict[str, Any]:
-        return {"label_smoothing": 0.0}
+        """One pass over a few images would be too few steps."""
+        steps = {"steps_per_epoch": LEAST_STEPS} if len(targets) < LEAST_STEPS * USUAL_BATCH else {}
+        return {"label_smoothing": 0.0, **steps}
 
 
 def tables_in(folder: str) -> list[Path]:

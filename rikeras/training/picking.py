@@ -10,7 +10,7 @@ from rikeras.base.progress import say
 from rikeras.data.feeding.scaling import with_scaling
 from rikeras.models.backbones.weights import NoWeights
 from rikeras.runs import folder as run_folder
-from rikeras.tasks import TASKS, Task
+from rikeras.tasks import Task
 from rikeras.tasks.dataset import Dataset
 from rikeras.tasks.scenes import BROAD_STAGES
 from rikeras.tasks.scoring import Exam, score_at_any_angle
@@ -22,7 +22,6 @@ from rikeras.training.recipes import build_model, build_scaling, completed, load
 from rikeras.training.specs import FINE_TUNED, FROM_SCRATCH, ON_BACKBONE
 from rikeras.training.validating import image_weights
 
-MOST_FROZEN_IMAGES = 50_000
 # Labels a class from which a network from scratch has a chance. It needs fewer of small images.
 ENOUGH, ENOUGH_IF_SMALL, SMALL_SIDE = 100, 25, 48
 CLEARLY_FEWER = 0.7  # The trial is noisy, so the network from scratch must cut the errors to this.
@@ -44,8 +43,6 @@ def pick(config: TrainConfig, cluster: Cluster) -> Picked:
     unsuited = config.unsuited
     if cluster.workers > 1:  # Each might find other weights, and pick otherwise.
         unsuited.setdefault(ON_BACKBONE, "several machines share the run")
-    if reason := TASKS[config.task].scratch_is_best:
-        unsuited.setdefault(ON_BACKBONE, reason)
     if why := unsuited.get(FROM_SCRATCH):
         model = FINE_TUNED if ON_BACKBONE in config.unsuited else ON_BACKBONE
         return Picked(*load_data(config.replace(model=model)), why)
@@ -61,9 +58,11 @@ def pick(config: TrainConfig, cluster: Cluster) -> Picked:
     except NoWeights as error:
         say(str(error))
         return Picked(*load_data(scratch), "there are no pretrained weights")
-    if len(splits.train) > MOST_FROZEN_IMAGES:
+    if len(splits.train) > splits.task.most_frozen:
         del splits  # Or both copies would be held at once.
-        return Picked(*load_data(scratch), "a pretrained one would take hours on so many images")
+        return Picked(
+            *load_data(scratch), "so many images are enough, and would make a backbone slow"
+        )
     each = int(np.median(np.bincount(splits.task.strata(splits.train.labels))))
     if each < (ENOUGH_IF_SMALL if splits.usual_side <= SMALL_SIDE else ENOUGH):
         return Picked(

@@ -9,7 +9,7 @@ import numpy as np
 
 from rikeras.base.arguments import Shape, Tensor, one_of, whole_number
 from rikeras.geometry.angles import orientation_angles
-from rikeras.geometry.networks import BACKBONES
+from rikeras.geometry.networks import BACKBONES, SHALLOW
 from rikeras.geometry.turning import cut_to_disc
 from rikeras.layers.resize import resize_to_frame
 from rikeras.models.averaging import MeanOverTurns
@@ -72,7 +72,7 @@ def build_backbone(
     """Frozen pretrained features (N, D), which no quarter turn changes. Not compiled.
 
     Args:
-        name: "dinov2" or "resnet18".
+        name: "dinov2", "resnet18", or "shallow_resnet18", its first layers, which suit counting.
         input_shape: (height, width, channels), for pixels from 0 to 1. Height and width may be
             None. More than three bands pass through the network three at a time.
         reflections: Makes it invariant to mirroring too.
@@ -83,11 +83,11 @@ def build_backbone(
             once, from Hugging Face.
     """
     images = image_input(input_shape, turnable=True)
-    side = BACKBONES[one_of("name", name, BACKBONES)].usable(
-        None if side is None else whole_number("side", side)
-    )
+    source = "resnet18" if one_of("name", name, [*BACKBONES, SHALLOW]) == SHALLOW else name
+    side = BACKBONES[source].usable(None if side is None else whole_number("side", side))
     colours = keras.Input((side, side, 3))
-    summary = SUMMARIES[name].summary(colours, read_weights(name, weights))
+    depth = [resnet.SUMMARISED[:1]] * (name == SHALLOW)
+    summary = SUMMARIES[source].summary(colours, read_weights(source, weights), *depth)
     network = keras.Model(colours, summary, name=name)
     view = keras.Input((side, side, images.shape[3]))
     features = [network(each) for each in colour_images(view)]
@@ -102,7 +102,8 @@ def build_backbone(
 
 def feature_blocks(name: str, bands: int) -> list[int]:
     """The widths of the runs of features that share one meaning and scale."""
-    return [*SUMMARIES[name].SUMMARY_BLOCKS] * _triples(bands) + [2 * bands] * (bands > 3)
+    blocks = resnet.SUMMARY_BLOCKS[:2] if name == SHALLOW else SUMMARIES[name].SUMMARY_BLOCKS
+    return [*blocks] * _triples(bands) + [2 * bands] * (bands > 3)
 
 
 def colour_images(images: Tensor, most: int = MOST_TRIPLES) -> list[Tensor]:

@@ -61,10 +61,10 @@ def load_into(model: keras.Model, arrays: Arrays) -> None:
             layer.set_weights([arrays["fc_weight"].T, arrays["fc_bias"]])
 
 
-def summary(images: Tensor, arrays: Arrays) -> Tensor:
+def summary(images: Tensor, arrays: Arrays, blocks: Sequence[int] = SUMMARISED) -> Tensor:
     """ResNet-18's maps at several depths, each as its mean and spread."""
-    _, *maps = frozen_maps(images, arrays, max(SUMMARISED) + 1)
-    return layers.Concatenate()([MeanAndSpread()(maps[block]) for block in SUMMARISED])
+    _, *maps = frozen_maps(images, arrays, max(blocks) + 1)
+    return layers.Concatenate()([MeanAndSpread()(maps[block]) for block in blocks])
 
 
 def frozen_maps(images: Tensor, arrays: Arrays, blocks: int) -> list[Tensor]:

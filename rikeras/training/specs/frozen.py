@@ -6,13 +6,13 @@ from typing import Any
 
 from rikeras.base.arguments import InputError
 from rikeras.data.parts import Part
-from rikeras.geometry.networks import BACKBONES, ROOMY_SIZE
+from rikeras.geometry.networks import BACKBONES, ROOMY_SIZE, SHALLOW
 from rikeras.training.specs.pretrained import BOTH, Borrowing
 
 Sized = tuple[str, int]  # A backbone's name, and the side at which it sees images.
 Candidate = tuple[Sized, ...]
 
-SMALL_SIDE = 96
+SMALL_SIDE, ANGLE_SIDE = 96, 64  # At the second, each feature sees how the whole thing lies.
 TWO_VIEWS_UP_TO = 1000  # With more images, most are seen either upright or turned.
 LARGE_FROM = 200  # Images of this side have more detail to give, and this many can show its worth.
 LARGEST_DINOV2 = 448  # Its attention's memory grows with the fourth power of the side.
@@ -61,9 +61,12 @@ class Frozen(Borrowing):
         def seconds(candidate: Candidate) -> float:
             return views * sum(BACKBONES[name].seconds(side) for name, side in candidate)
 
-        return [each for each in found if seconds(each) <= MOST_SECONDS] or [
-            min(found, key=seconds)
-        ]
+        found = [x for x in found if seconds(x) <= MOST_SECONDS] or [min(found, key=seconds)]
+        if splits.task.may_be_shallow and "resnet18" in names:
+            found.insert(0, ((SHALLOW, BACKBONES["resnet18"].usable(asked[0])),))
+        if not splits.task.answer_stays and None in asked and "resnet18" in names:
+            found.insert(0, (("resnet18", ANGLE_SIDE),))
+        return [each for each in found if self.backbone != BOTH or len(each) > 1]
 
     def pictures(self, model: Any, test: Part, task: Any) -> list[Any]:
         return []
