@@ -21,7 +21,7 @@ from rikeras.training.recipes import load_data
 
 COLOURS = {"building": "3C1098", "land": "8429F6", "road": "6EC1E4"}
 COLOURS |= {"vegetation": "FEDD3A", "water": "E2A929"}
-TILE, LEAST_COVER = 128, 0.05
+TILE, LEAST_COVER, TEST_DIGITS = 128, 0.05, 2000
 
 
 def cells(data, folder, count):
@@ -64,13 +64,19 @@ def score_tiles(predict, test, data):
 
 
 def score_digits(predict, test, data):
-    """On MNIST's 10,000 test digits, each turned by Pillow and cut to a disc."""
-    upright = np.load(data)["x_test"]
-    angles = np.random.default_rng(1).uniform(0, 360, len(upright))
+    """On MNIST's test digits, turned by Pillow and cut to a disc; then also moved by a pixel."""
+    upright, rng = np.load(data)["x_test"][:TEST_DIGITS], np.random.default_rng(1)
+    angles = rng.uniform(0, 360, len(upright))
     pairs = zip(map(Image.fromarray, upright), angles, strict=True)
     turned = np.stack([image.rotate(angle, Image.Resampling.BICUBIC) for image, angle in pairs])
-    cos, sin = predict((turned * (np.hypot(*np.indices((28, 28)) - 13.5) <= 14))[..., None]).T
-    return np.abs((np.degrees(np.arctan2(sin, cos)) - angles + 180) % 360 - 180).mean()
+    moved = np.stack([np.roll(each, rng.integers(-1, 2, 2), (0, 1)) for each in turned])
+
+    def error(images):
+        cos, sin = predict((images * (np.hypot(*np.indices((28, 28)) - 13.5) <= 14))[..., None]).T
+        gaps = np.degrees(np.arctan2(sin, cos)) - angles
+        return np.abs((gaps + 180) % 360 - 180).mean()
+
+    return error(turned), error(moved)
 
 
 JOBS = {"cells": (cells, score_cells), "tiles": (tiles, score_tiles)}
@@ -116,7 +122,7 @@ if __name__ == "__main__":
     if job == "digits":
         found = score(job, keras.saving.load_model(run / "model.keras"), source, data)
     print(
-        f"{metrics['model']}, {seconds:.0f} s: {found:.3f}",
+        f"{metrics['model']}, {seconds:.0f} s: {np.round(found, 3)}",
         metrics.get("by_target", ""),
         flush=True,
     )
@@ -128,4 +134,4 @@ if __name__ == "__main__":
         model = train_for(
             max(seconds, arguments.plain_seconds), plain_cnn(splits, width), splits, config
         )
-        print(f"plain, {width}: {score(job, model, flags, data):.3f}", flush=True)
+        print(f"plain, {width}: {np.round(score(job, model, flags, data), 3)}", flush=True)

@@ -10,6 +10,9 @@ FILLS = ("nearest", "zero")  # What enters at a turned image's corners.
 # How many angles each kind of random turn draws from, for one half of the images and the other.
 TURNS = {"none": (1, 1), "quarter": (4, 4), "eighth": (8, 8), "any": (3600, 3600)}
 TURNS["mixed"] = (4, 3600)
+# Upright things that all lie half a pixel off centre, as MNIST's do, would betray their angle by
+# that alone. So an image is moved by up to this share of its side, and not by whole pixels.
+ANGLE_SHIFT = 0.08
 
 
 def orientation_angles(rotations: int) -> np.ndarray:

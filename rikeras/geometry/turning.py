@@ -9,13 +9,14 @@ from rikeras.base.arguments import Tensor, one_of
 from rikeras.geometry.angles import FILLS
 
 
-def turn_images(images: Tensor, degrees: Any, fill: str = "nearest") -> Tensor:
+def turn_images(images: Tensor, degrees: Any, fill: str = "nearest", shifts: Any = None) -> Tensor:
     """Turns a float batch counter-clockwise about its centre, bilinearly, in the same frame.
 
     Args:
         images: (batch, height, width, channels).
         degrees: One angle, or one for each image.
         fill: What enters at the corners: the "nearest" edge, or "zero".
+        shifts: (batch, 2), which move the centre down and right, as shares of the sides.
     """
     one_of("fill", fill, FILLS)
     images = ops.convert_to_tensor(images)
@@ -24,7 +25,12 @@ def turn_images(images: Tensor, degrees: Any, fill: str = "nearest") -> Tensor:
     cos, sin = ops.round(ops.cos(radians) * 1e6) / 1e6, ops.round(ops.sin(radians) * 1e6) / 1e6
     down = offsets_from_centre(ops.shape(images)[1])[:, None]
     right = offsets_from_centre(ops.shape(images)[2])[None, :]
-    return resample(images, cos * down + sin * right, cos * right - sin * down, fill)
+    down, right = cos * down + sin * right, cos * right - sin * down
+    if shifts is not None:
+        shifts, sides = ops.cast(shifts, "float32"), ops.shape(images)[1:3]
+        down += shifts[:, 0, None, None] * ops.cast(sides[0], "float32")
+        right += shifts[:, 1, None, None] * ops.cast(sides[1], "float32")
+    return resample(images, down, right, fill)
 
 
 def quarter_turn(images: Tensor) -> Tensor:

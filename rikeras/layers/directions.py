@@ -8,7 +8,8 @@ import numpy as np
 from keras import ops
 
 from rikeras.base.arguments import Shape, Tensor
-from rikeras.geometry.turning import cut_to_disc
+from rikeras.geometry.angles import ANGLE_SHIFT
+from rikeras.geometry.turning import cut_to_disc, turn_images
 from rikeras.layers.configured import Configured
 from rikeras.layers.random_turn import RandomTurn
 
@@ -54,10 +55,15 @@ class Votes(Configured):
 
 @keras.saving.register_keras_serializable(package="rikeras")
 class KnownTurn(RandomTurn):
-    """Gives each image's angle too, so that an answer can be turned back."""
+    """Shifts each image as well, and gives its angle, so that an answer can be turned back."""
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
-        return self.turned(inputs, training)
+        inputs = ops.cast(inputs, self.compute_dtype)
+        if not training:
+            return inputs, ops.zeros(ops.shape(inputs)[:1], "float32")
+        degrees, shifts = self._angles(inputs), 2 * ops.stack(self._draws(inputs), axis=1) - 1
+        turned = turn_images(inputs, degrees, shifts=ANGLE_SHIFT * shifts)
+        return ops.reshape(turned, ops.shape(inputs)), degrees
 
     def compute_output_spec(self, inputs: Tensor, training: bool | None = None) -> Tensor:
         return keras.KerasTensor(inputs.shape, self.compute_dtype), keras.KerasTensor((None,))

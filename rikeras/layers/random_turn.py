@@ -33,20 +33,21 @@ class RandomTurn(Configured):
         require_rank(self, input_shape, 4)
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
-        return self.turned(inputs, True)[0] if training else ops.cast(inputs, self.compute_dtype)
-
-    def turned(self, inputs: Tensor, training: bool | None) -> tuple[Tensor, Tensor]:
-        """The images, and the angle by which each was turned."""
         inputs = ops.cast(inputs, self.compute_dtype)
         if not training:
-            return inputs, ops.zeros(ops.shape(inputs)[:1], "float32")
-        count = ops.shape(inputs)[0] * replicas.count()
-        half, turn = ops.unstack(
-            keras.random.uniform((2, count), dtype="float32", seed=self._random)
-        )
+            return inputs
+        return ops.reshape(turn_images(inputs, self._angles(inputs)), ops.shape(inputs))
+
+    def _angles(self, inputs: Tensor) -> Tensor:
+        half, turn = self._draws(inputs)
         choices = ops.where(half < 0.5, *map(float, TURNS[self.turns]))
-        degrees = replicas.own_rows(360 * ops.floor(turn * choices) / choices)
-        return ops.reshape(turn_images(inputs, degrees), ops.shape(inputs)), degrees
+        return 360 * ops.floor(turn * choices) / choices
+
+    def _draws(self, inputs: Tensor) -> list[Tensor]:
+        """Two numbers from 0 to 1 for each image."""
+        count = ops.shape(inputs)[0] * replicas.count()
+        draws = keras.random.uniform((2, count), dtype="float32", seed=self._random)
+        return [*map(replicas.own_rows, ops.unstack(draws))]
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape

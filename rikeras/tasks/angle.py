@@ -21,7 +21,7 @@ from rikeras.data.sources.columns import Columns, Sheet, heading_key
 from rikeras.data.sources.folders import list_loose_images
 from rikeras.data.sources.listing import Listing
 from rikeras.data.sources.tables import take_parts_from_paths
-from rikeras.geometry.angles import harmonic_of, rotations_for
+from rikeras.geometry.angles import ANGLE_SHIFT, harmonic_of, rotations_for
 from rikeras.tasks.base import IMAGES_SHOWN, Parts, gallery
 from rikeras.tasks.tabled import (
     Tabled,
@@ -50,7 +50,7 @@ class Angle(Tabled):
     answer_stays, redraws, columns = False, True, ("angle", "confidence")
     refuses = (*Tabled.refuses, "reflections")
     models = ("frozen", "invariant")
-    most_frozen = 1000
+    most_frozen, whole_shifts = 1000, False
 
     @property
     def harmonic(self) -> int:
@@ -109,8 +109,7 @@ class Angle(Tabled):
         return f"angles from 0° to {self.period:g}°, counter-clockwise"
 
     def defaults(self, targets: Any) -> dict[str, Any]:
-        """A slight stretch scrambles the pattern of blur by which a turn would betray its angle."""
-        own = {"augment_turns": "any", "augment_stretch": 0.1, "keep_best": False}
+        own = {"augment_turns": "any", "augment_shift": ANGLE_SHIFT, "keep_best": False}
         if self.harmonic % 4 == 0:
             own["rotations"] = rotations_for(self.harmonic)
         return super().defaults(targets) | own | {"turned_test_images": TURNED_IMAGES}

@@ -38,6 +38,7 @@ class Task(Options):
     is_dense = False  # Whether it answers for each pixel, in scenes of any size.
     has_classes = False  # Whether an image has just one. In arrays, -1 then means no label.
     turns_freely = True  # If not, only a quarter turn leaves the answer as it is.
+    whole_shifts = True  # If not, where a thing lies within a pixel could betray the answer.
     scale = 1.0  # The size of its outputs, against which a change is judged.
     calibrates, least_validation = (
         False,

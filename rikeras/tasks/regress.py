@@ -144,6 +144,10 @@ class Regress(Tabled):
         lack = "rests on too few held-out images to be trusted" if held else "needs held-out images"
         return found + [f"The 90% interval {lack}."] * (held < LEAST_CONFORMAL)
 
+    def headline(self, scores: Mapping[str, Any]) -> str:
+        fair = ". The last is the fair one, since other turns cut off things that count."
+        return super().headline(scores) + fair * (not self.turns_freely)
+
     def describe_scores(self, scores: Mapping[str, Any]) -> list[str]:
         return [
             "\n Mean error  In the interval  Target",

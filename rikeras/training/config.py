@@ -153,7 +153,8 @@ class TrainConfig(Options, fields=merged(*GROUPS, positional=POSITIONAL.split())
     def augmentation(self) -> Any:
         from rikeras.data.feeding.augmentation import Augmentation
 
-        return Augmentation(**self.with_prefix("augment_"))
+        whole = not self.task or TASKS[self.task].whole_shifts
+        return Augmentation(**self.with_prefix("augment_"), whole_shifts=whole)
 
     @property
     def candidates(self) -> list[dict[str, Any]]:

@@ -65,9 +65,8 @@ def pick(config: TrainConfig, cluster: Cluster) -> Picked:
         )
     each = int(np.median(np.bincount(splits.task.strata(splits.train.labels))))
     if each < (ENOUGH_IF_SMALL if splits.usual_side <= SMALL_SIDE else ENOUGH):
-        return Picked(
-            splits, frozen, f"pretrained features do best with few labels ({each} a class)"
-        )
+        count = f" ({each} a class)" * splits.task.has_classes
+        return Picked(splits, frozen, f"pretrained features do best with few labels{count}")
     return _by_trial(splits, frozen, scratch)
 
 

@@ -16,6 +16,7 @@ from rikeras.data.feeding.scaling import resizing_to, steady_scaling, with_scali
 from rikeras.data.parts import Part
 from rikeras.data.store import chunks
 from rikeras.evaluation.remembering import AT_ONCE, Remembered
+from rikeras.geometry.angles import ANGLE_SHIFT
 from rikeras.geometry.turning import turn_images
 from rikeras.models.backbones.frozen import build_backbone, feature_blocks
 from rikeras.tasks.dataset import Dataset
@@ -32,7 +33,7 @@ CLEAR_LEAD, FEW_IMAGES = 2, 300
 TURNED_SHARE = 2 / 3  # Of an image's weight. The rest is its upright view's.
 # An answer that turns is learnt from turned views alone: about so many, and most for one image.
 TURNING_VIEWS, MOST_TURNING_VIEWS = 800, 16
-GOLDEN = (math.sqrt(5) - 1) / 2  # Steps of this share of a turn spread evenly, however many.
+STEPS = (0.618, 0.5, 0.755, 0.570)  # From one view to the next. They spread any number evenly.
 
 
 class Head(NamedTuple):
@@ -213,7 +214,13 @@ class Probe:
             return images
         degrees, is_mirrored = self._changes(rows, view)
         images = np.where(is_mirrored[:, None, None, None], images[:, :, ::-1], images)
-        return turn_images(images, degrees, self._config.fill)
+        shifts = ANGLE_SHIFT * (2 * self._numbers(rows, view)[2:].T - 1)
+        shifts = None if self._task.whole_shifts else shifts
+        return turn_images(images, degrees, self._config.fill, shifts)
+
+    def _numbers(self, rows: Any, view: int) -> np.ndarray:
+        """Four from 0 to 1 for each image: for its turn, its mirror and its shift."""
+        return (self._draws[:, rows] + (view - 1) * np.array(STEPS)[:, None]) % 1
 
     def _targets(self, rows: np.ndarray, view: int) -> np.ndarray:
         targets = self._part.labels[rows]
@@ -223,7 +230,7 @@ class Probe:
 
     def _changes(self, rows: Any, view: int) -> tuple[np.ndarray, np.ndarray]:
         """Each image's angle in a view after the first, and whether it is mirrored."""
-        turns, mirrors = (self._draws[:2, rows] + (view - 1) * np.array([[GOLDEN], [0.5]])) % 1
+        turns, mirrors = self._numbers(rows, view)[:2]
         if not self._task.turns_freely:
             return 0 * turns, np.full(len(turns), bool(self._config.augment_mirror))
         height, width = self._part.images.shape[1:3]

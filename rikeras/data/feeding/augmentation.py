@@ -49,9 +49,10 @@ class Augmentation:
         turns: "none", multiples of a "quarter" or an "eighth" of a turn, or "any" angle. "mixed"
             gives half of the images any angle and half a quarter turn, which does not blur them.
         mirror: Mirrors half of the images.
-        shift: The longest shift along each axis, in whole pixels, as a share of that side.
+        shift: The longest shift along each axis, as a share of that side.
         stretch: Scales by up to this share along each of two perpendicular, random directions.
         warp: Bends the image smoothly: each knot of a coarse grid moves by up to this share.
+        whole_shifts: Whether shifts are in whole pixels, which do not blur.
     """
 
     turns: str = "none"
@@ -59,6 +60,7 @@ class Augmentation:
     shift: float = 0.0
     stretch: float = 0.0
     warp: float = 0.0
+    whole_shifts: bool = True
 
     def __post_init__(self) -> None:
         one_of("turns", self.turns, TURNS)
@@ -88,7 +90,7 @@ class Augmentation:
             scales = (1 + self.stretch) ** stretches
             matrix @= tf.matmul(axes * scales[:, None], axes, transpose_b=True)
         sides = tf.cast(size[::-1], tf.float32)
-        shifts = tf.round(shifts * self.shift * sides)
+        shifts = (tf.round if self.whole_shifts else tf.identity)(shifts * self.shift * sides)
         if not self.warp:
             return Change(matrix, shifts)
         knots = tf.reshape(draws[:, 8:], [count, WARP_KNOTS, WARP_KNOTS, 2])
