@@ -50,6 +50,7 @@ nav:
       - Your images: data.md
       - Few labels: few-labels.md
       - Masks and large scenes: masks.md
+      - Numbers, several labels and angles: numbers.md
       - Command line: command-line.md
       - Serving: serving.md
       - Hardware: hardware.md

@@ -16,7 +16,8 @@ SMALL_SIDE, ANGLE_SIDE = 96, 64  # At the second, each feature sees how the whol
 TWO_VIEWS_UP_TO = 1000  # With more images, most are seen either upright or turned.
 LARGE_FROM = 200  # Images of this side have more detail to give, and this many can show its worth.
 LARGEST_DINOV2 = 448  # Its attention's memory grows with the fourth power of the side.
-MOST_SECONDS = 900  # For the training images' features, at two cores' usual speed.
+# For the training images' features, at two cores' usual speed: for classes, and for other tasks.
+MOST_SECONDS, MOST_OTHER_SECONDS = 900, 300
 
 
 class Frozen(Borrowing):
@@ -61,7 +62,8 @@ class Frozen(Borrowing):
         def seconds(candidate: Candidate) -> float:
             return views * sum(BACKBONES[name].seconds(side) for name, side in candidate)
 
-        found = [x for x in found if seconds(x) <= MOST_SECONDS] or [min(found, key=seconds)]
+        limit = MOST_SECONDS if splits.task.has_classes else MOST_OTHER_SECONDS
+        found = [x for x in found if seconds(x) <= limit] or [min(found, key=seconds)]
         if splits.task.may_be_shallow and "resnet18" in names:
             found.insert(0, ((SHALLOW, BACKBONES["resnet18"].usable(asked[0])),))
         if not splits.task.answer_stays and None in asked and "resnet18" in names:
