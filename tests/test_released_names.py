@@ -19,7 +19,7 @@ from rikeras.cli.main import COMMANDS
 from tests.support import ROOT, run_python
 
 # Better defaults, which rikeras now works out. The old values can still be given.
-WORKED_OUT = ("keep_best", "rotations", "kernel_size", "centred")
+WORKED_OUT = ("augment_warp", "keep_best", "rotations", "kernel_size", "centred")
 WORKED_OUT += ("model", "validation_fraction", "test_fraction", "pretrained_side")
 WORKED_OUT += ("augment_mirror",)
 

@@ -34,7 +34,7 @@ from rikeras.tasks.tabled import (
 HEADINGS = ("angle", "angledeg", "degrees", "orientation", "direction", "rotation", "theta")
 UPRIGHT = '{"angle": 0}'
 FULL_TURN_IN_RADIANS = 6.3
-TURNED_IMAGES = 500
+TURNED_IMAGES, FEW_IMAGES = 500, 500
 
 
 class Angle(Tabled):
@@ -110,6 +110,8 @@ class Angle(Tabled):
 
     def defaults(self, targets: Any) -> dict[str, Any]:
         own = {"augment_turns": "any", "augment_shift": ANGLE_SHIFT, "keep_best": False}
+        if len(targets) < FEW_IMAGES and self.harmonic <= 2:  # Or each is learnt by heart.
+            own |= {"augment_stretch": 0.3, "augment_warp": 0.08}
         if self.harmonic % 4 == 0:
             own["rotations"] = rotations_for(self.harmonic)
         return super().defaults(targets) | own | {"turned_test_images": TURNED_IMAGES}

@@ -12,7 +12,6 @@ from rikeras.base.options import Options
 from rikeras.data.options import DataOptions
 from rikeras.data.parts import Part
 from rikeras.data.sources.columns import Columns
-from rikeras.data.sources.kinds import list_files
 from rikeras.data.sources.listing import Listing
 from rikeras.data.store import Images
 
@@ -76,6 +75,8 @@ class Task(Options):
 
     def list_files(self, source: str, columns: Columns, in_names: bool) -> Listing | None:
         """None for a source of arrays."""
+        from rikeras.data.sources.kinds import list_files
+
         return list_files(source, columns, in_names)
 
     def load(self, data: DataOptions, earlier: Any = None, for_backbone: bool = False) -> Any:

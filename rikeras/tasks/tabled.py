@@ -11,7 +11,6 @@ import numpy as np
 
 from rikeras.base.arguments import InputError
 from rikeras.data.sources.columns import Columns, Sheet
-from rikeras.data.sources.kinds import is_path, is_table, list_files
 from rikeras.data.sources.listing import Listing, contents
 from rikeras.data.sources.names import is_missing, listed
 from rikeras.data.sources.numbers import are_numbers, meanings, read_numbers
@@ -32,6 +31,8 @@ class Tabled(Task):
         raise NotImplementedError
 
     def list_files(self, source: str, columns: Columns, in_names: bool) -> Listing | None:
+        from rikeras.data.sources.kinds import is_path, is_table, list_files
+
         def as_texts(sheet: Sheet) -> list[str]:
             labels = self.read_labels(sheet, Path(source))
             return ["" if each is None else json.dumps(each) for each in labels]
@@ -51,6 +52,8 @@ class Tabled(Task):
 
 
 def tables_in(folder: str) -> list[Path]:
+    from rikeras.data.sources.kinds import is_table
+
     paths = contents(Path(folder)) if os.path.isdir(folder) else []
     return [path for path in paths if is_table(str(path)) and path.suffix.lower() != ".txt"]
 

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from rikeras.base.arguments import InputError
 from rikeras.base.options import Options, merged, parse
 from rikeras.data.sources.columns import Columns
-from rikeras.data.sources.kinds import is_table
 from rikeras.data.sources.tables import label_column
 from rikeras.runs.options import RunOptions
 from rikeras.tasks import TASKS
@@ -109,6 +108,8 @@ class TrainConfig(Options, fields=merged(*GROUPS, positional=POSITIONAL.split())
 
     def with_task(self) -> "TrainConfig":
         """With no --task, it is the one that the source calls for, or else the first."""
+        from rikeras.data.sources.kinds import is_table
+
         if self.task:
             return self
         task = next((name for name, task in TASKS.items() if task.suits(self)), None)

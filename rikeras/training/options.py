@@ -80,7 +80,9 @@ class Augmenting(Options):
     augment_mirror: bool | None = option(None, "Mirror half of the images. On for masks.")
     augment_shift: float | None = option(None, "Longest shift, as a share of the side.", fraction)
     augment_stretch: float | None = option(None, "Largest stretch, as a share.", fraction)
-    augment_warp: float = option(0.0, "Largest smooth bend, as a share of the side.", fraction)
+    augment_warp: float | None = option(
+        None, "Largest smooth bend, as a share of the side.", fraction, usual=0.0
+    )
 
 
 class Pretraining(Options):

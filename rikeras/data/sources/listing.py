@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from rikeras.data.reading.decoding import SUFFIXES
-
 # What Windows, macOS, Linux and the Synology and QNAP servers put among people's files.
 CLUTTER = {
     *("__macosx", "thumbs.db", "desktop.ini", "$recycle.bin", "system volume information"),
@@ -55,6 +53,8 @@ class Listing:
 
 
 def is_image(name: str | Path) -> bool:
+    from rikeras.data.reading.decoding import SUFFIXES  # The help must not wait for the decoders.
+
     return os.path.splitext(name)[1].lower() in SUFFIXES
 
 
