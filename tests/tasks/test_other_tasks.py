@@ -147,6 +147,7 @@ def test_angles(trained, tmp_path):
     assert np.corrcoef(redrawn.ravel(), comet(0, 48).ravel())[0, 1] > 0.95
 
 
+@pytest.mark.sweep
 def test_upright_oblong_images_teach_every_angle_and_every_export_agrees(in_tmp_path):
     Path("up").mkdir()
     for n in range(10):

@@ -26,6 +26,7 @@ def data(in_tmp_path):
     np.savez("data.npz", **small_arrays())
 
 
+@pytest.mark.sweep
 def test_kill_interrupt_and_full_disk_lose_nothing_of_pretraining_or_either_phase(capsys):
     write_class_folders(Path("slides"), small_arrays())
     flags = ["--data=slides", "--model=rif", "--epochs=4", "--steps_per_epoch=4", "--batch_size=8"]
