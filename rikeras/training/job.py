@@ -39,7 +39,6 @@ from rikeras.training.pretraining import pretrain
 from rikeras.training.probing import Probe
 from rikeras.training.recipes import build_model, build_scaling
 from rikeras.training.specs import FROM_SCRATCH
-from rikeras.training.specs.frozen import TWO_VIEWS_UP_TO
 from rikeras.training.testing import test_model
 from rikeras.training.validating import describe_choice
 from rikeras.training.workers import check_same_job, describe_workers
@@ -133,8 +132,8 @@ def _fit_head(probe: Probe, config: TrainConfig, folder: Path, splits: Dataset) 
     say(str(head))
     exam = Exam.of(probe.model(head, remembering=True), splits.test, config.fill)
     if not splits.test or splits.task.calibrates:
-        most = TWO_VIEWS_UP_TO if splits.test else None
-        part, models, folds = probe.cross_validation(probe.every_row, most)
+        only = head.candidate if splits.test else None  # Or the choice would flatter the score.
+        part, models, folds = probe.cross_validation(probe.every_row, only)
         held_out = Exam(part, models or exam.models, folds, config.fill)
         splits, exam = _calibrated(splits, held_out), exam if splits.test else held_out
     return Trained(probe.model(head), exam, splits, config, figures, [])

@@ -95,9 +95,10 @@ class Probe:
         turned[self.every_row if count <= TWO_VIEWS_UP_TO else self.choosing_rows] = TURNED_SHARE
         return np.array([1 - turned, turned])
 
-    def fit(self, rows: np.ndarray) -> Head:
+    def fit(self, rows: np.ndarray, only: Candidate | None = None) -> Head:
         """Every choice is made from these rows alone."""
-        tried = self._try_candidates(np.intersect1d(rows, self.choosing_rows))
+        candidates = [only] if only else self._candidates
+        tried = self._try_candidates(np.intersect1d(rows, self.choosing_rows), candidates)
         best = next(iter(tried))
         for candidate, trial in tried.items():
             best = candidate if _is_clearly_lower(trial.losses, tried[best].losses) else best
@@ -122,17 +123,17 @@ class Probe:
         return Head(best, gain * kernel, gain * (bias - mean @ kernel), tried)
 
     def cross_validation(
-        self, rows: np.ndarray, most: int | None = None
+        self, rows: np.ndarray, only: Candidate | None = None
     ) -> tuple[Part, list[keras.Model], np.ndarray]:
         """The images that can be scored, a model for each fold, and the one that judges each.
 
-        Beyond `most` images, only those that chose the candidate are held out.
+        With `only`, no other candidate is tried, and of many images only some are held out.
         """
         folds, models = self._folds(rows), []
-        if most and len(rows) > most:
+        if only and len(rows) > TWO_VIEWS_UP_TO:
             folds[~np.isin(self._groups[rows], self._groups[self.choosing_rows])] = heads.UNSCORED
         for held in heads.each_fold(folds):
-            models.append(self.model(self.fit(rows[~held]), remembering=True))
+            models.append(self.model(self.fit(rows[~held], only), remembering=True))
         scored = folds != heads.UNSCORED
         numbers = np.unique(folds[scored], return_inverse=True)[1]
         return self._part.select(rows[scored]), models, numbers
@@ -151,7 +152,9 @@ class Probe:
         model.run_eagerly = remembering
         return model
 
-    def _try_candidates(self, rows: np.ndarray) -> dict[Candidate, heads.Trial]:
+    def _try_candidates(
+        self, rows: np.ndarray, candidates: list[Candidate]
+    ) -> dict[Candidate, heads.Trial]:
         view = int(not self._task.answer_stays)
         folds, targets = self._folds(rows), self._targets(rows, view)
         is_judged = (folds != heads.UNSCORED).any()
@@ -168,7 +171,7 @@ class Probe:
                 np.mean([*map(products, candidate)], axis=0),
                 *(targets, self._weights(rows), folds),
             )
-            for candidate in self._candidates[: None if is_judged else 1]
+            for candidate in candidates[: None if is_judged else 1]
         }
 
     def _folds(self, rows: np.ndarray) -> np.ndarray:
