@@ -155,7 +155,8 @@ class TrainConfig(Options, fields=merged(*GROUPS, positional=POSITIONAL.split())
         from rikeras.data.feeding.augmentation import Augmentation
 
         whole = not self.task or TASKS[self.task].whole_shifts
-        return Augmentation(**self.with_prefix("augment_"), whole_shifts=whole)
+        given = {name: x for name, x in self.with_prefix("augment_").items() if x is not None}
+        return Augmentation(**given, whole_shifts=whole)
 
     @property
     def candidates(self) -> list[dict[str, Any]]:
