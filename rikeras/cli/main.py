@@ -12,7 +12,14 @@ from rikeras.base.arguments import InputError
 from rikeras.base.options import Options
 from rikeras.cli.flags import describe_flags, parse_config, parse_flags
 from rikeras.data.sources.names import left_out_lines, readable
-from rikeras.inference import EvaluateConfig, ExportConfig, PredictConfig
+from rikeras.inference.config import (
+    EmbedConfig,
+    EvaluateConfig,
+    ExplainConfig,
+    ExportConfig,
+    PredictConfig,
+)
+from rikeras.training.config import ReviewConfig
 
 SOME_FILES_UNREADABLE, MISTAKE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 MAX_MESSAGE = 1500
@@ -39,6 +46,28 @@ def _predict(arguments: Sequence[str]) -> int:
 
     config, paths = parse_flags(arguments, PredictConfig)
     return SOME_FILES_UNREADABLE if predict_to_csv(config, paths, _complain) else 0
+
+
+def _explain(arguments: Sequence[str]) -> int:
+    from rikeras.inference.explaining import explain
+
+    return (
+        SOME_FILES_UNREADABLE if explain(*parse_flags(arguments, ExplainConfig), _complain) else 0
+    )
+
+
+def _embed(arguments: Sequence[str]) -> int:
+    from rikeras.inference.embedding import embed_files
+
+    unreadable = embed_files(*parse_flags(arguments, EmbedConfig), _complain)
+    return SOME_FILES_UNREADABLE if unreadable else 0
+
+
+def _review(arguments: Sequence[str]) -> int:
+    from rikeras.training.reviewing import review
+
+    print(review(parse_config(arguments, ReviewConfig)))
+    return 0
 
 
 def _export(arguments: Sequence[str]) -> int:
@@ -75,6 +104,27 @@ COMMANDS = {
         "--run=RUN PATH...",
         "Prints a CSV with an answer for each image in these files and folders; it can save masks.",
         "--run=runs/invariant-1 new_slides",
+    ),
+    "explain": Command(
+        _explain,
+        ExplainConfig,
+        "--run=RUN --output_dir=DIR PATH...",
+        "Draws a heat map on each image, to show which part of it the answer rests on.",
+        "--run=runs/invariant-1 --output_dir=heat new_slides",
+    ),
+    "embed": Command(
+        _embed,
+        EmbedConfig,
+        "--run=RUN --output=FILE.npz PATH...",
+        "Saves the features from which the model answers, for plots and searches of your own.",
+        "--run=runs/invariant-1 --output=features.npz new_slides",
+    ),
+    "review": Command(
+        _review,
+        ReviewConfig,
+        "--data=SOURCE --output_dir=DIR",
+        "Lists labels that are probably wrong, odd images and duplicates, before any training.",
+        "--data=slides --output_dir=review",
     ),
     "export": Command(
         _export,

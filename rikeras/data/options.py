@@ -67,3 +67,6 @@ class DataOptions(SourceOptions):
     no_data: float | None = option(None, "The value for NaN and no-data pixels.", any_number)
     max_pixels: int = option(MAX_PIXELS, "A larger image is refused.", whole_number)
     skip_unreadable: bool = option(False, "List unusable files, and go on.", common=True)
+    group_copies: bool | None = option(
+        None, "Keep an image's turned copies in one part. Default: on."
+    )

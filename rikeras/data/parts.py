@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from rikeras.base.arguments import InputError
+from rikeras.data.copies import merged_groups
 from rikeras.data.reading.no_data import is_unusable
 from rikeras.data.store import Images, StoredImages
 
@@ -18,13 +19,14 @@ class Part:
     """Raw pixels (count, height, width, channels), and a label of any shape for each image.
 
     Either may be on disk. Images from files also have their `paths`, and perhaps `groups` that
-    a split keeps together.
+    a split keeps together. So it does the images that share a number in `copies`.
     """
 
     images: Images
     labels: Any
     paths: np.ndarray | None = None
     groups: np.ndarray | None = None
+    copies: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -38,6 +40,16 @@ class Part:
             return x.select(rows) if isinstance(x, StoredImages) else x if x is None else x[rows]
 
         return Part(*map(chosen, vars(self).values()))
+
+    def kin(self, strata: np.ndarray) -> np.ndarray | None:
+        """The groups, joined by their copies, unless that would tie up most of a stratum."""
+        if self.copies is None or len(set(self.copies)) == len(self):
+            return self.groups
+        own = np.arange(len(self)) if self.groups is None else self.groups
+        merged, own = merged_groups(own, self.copies), np.unique(own, return_inverse=True)[1]
+        (sets, where), counts = np.unique([merged, strata], axis=1, return_counts=True)
+        is_too_large = np.isin(merged, sets[2 * counts > np.bincount(strata)[where]])
+        return np.where(is_too_large, len(self) + own, merged)
 
     def labelled(self, labels: Images) -> "Part":
         return dataclasses.replace(self, labels=labels)

@@ -1,22 +1,62 @@
-"""What a nearest-neighbour model knows besides the class: where each image lies."""
+"""What a model knows besides its answer: where each image lies among the others."""
 
 from typing import Any
 
 import keras
 import numpy as np
+from keras import ops
 
-from rikeras.base.arguments import InputError, whole_number
-from rikeras.evaluation.angles import BATCH_SIZE
+from rikeras.base import keras_private
+from rikeras.base.arguments import InputError, Tensor, whole_number
+from rikeras.evaluation.angles import predictions
+from rikeras.evaluation.tracing import every_layer
 from rikeras.layers import NearestNeighbours
-from rikeras.models.common import without_layer
+
+HEAD_NAMES = ("probabilities", "standard_values", "votes", "direction")
+
+
+def head_of(model: keras.Model) -> keras.Layer:
+    """The layer that turns features into the answer."""
+    kinds = keras.layers.Dense | NearestNeighbours
+    if isinstance(model.layers[-1], kinds):
+        return model.layers[-1]
+    heads = [x for x in every_layer(model) if isinstance(x, kinds)]
+    if not (heads := [x for x in heads if x.name in HEAD_NAMES or not hasattr(x, "kernel")]):
+        raise InputError(
+            f"{model.name} has no embedding: it does not end in Dense or NearestNeighbours."
+        )
+    return heads[-1]
+
+
+def outputs_and_features(model: keras.Model, images: Tensor) -> tuple[Tensor, Tensor]:
+    """From one pass. Features are averaged over any views, pixels and orientations."""
+    head, seen = head_of(model), []
+    call = head.call
+
+    def watched(inputs: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        features = ops.cast(inputs, "float32")
+        if head.name == "direction":  # They are vectors that turn, and only their lengths stay.
+            features = ops.norm(ops.reshape(features, (-1, features.shape[1] // 2, 2)), axis=2)
+        rank = len(features.shape)
+        seen.append(ops.mean(features, [*range(1, rank - 1)]) if rank > 2 else features)
+        return call(inputs, *args, **kwargs)
+
+    with keras_private.overriding({head: {"call": watched}}):
+        outputs = model(images, training=False)
+    views = ops.reshape(ops.concatenate(seen), (-1, ops.shape(images)[0], seen[0].shape[1]))
+    return outputs, ops.mean(views, axis=0)
 
 
 def embed(model: keras.Model, images: Any) -> np.ndarray:
-    """(images, features), from a model that ends in `NearestNeighbours`, for images as it takes."""
-    if not isinstance(model.layers[-1], NearestNeighbours):
-        raise InputError(f"{model.name} has no embedding: it does not end in NearestNeighbours.")
-    # Not `predict_on_batch`, which gives one copy for each replica of a strategy.
-    return without_layer(model, model.layers[-1]).predict(images, BATCH_SIZE, verbose=0)
+    """(images, features): what the model's last layer sees, for images as the model takes them.
+
+    If no quarter turn changes the model's answer, or the answer turns with it, none changes these.
+    """
+
+    def run(batch: Any) -> np.ndarray:
+        return ops.convert_to_numpy(outputs_and_features(model, ops.cast(batch, "float32"))[1])
+
+    return predictions(run, np.asarray(images) if isinstance(images, list | tuple) else images)
 
 
 def most_similar(

@@ -76,6 +76,22 @@ def predicted_against_true(truth: np.ndarray, found: np.ndarray, reach: float | 
     return figure
 
 
+def reliability(bins: Sequence[Sequence[float]]) -> Figure:
+    """Each bin is its images, their mean probability and their accuracy."""
+    from scipy.stats import binomtest
+
+    figure = Figure(figsize=(4.4, 4.2), layout="constrained")
+    axes = figure.add_subplot(xlabel="Probability that the model gave", ylabel="Share correct")
+    axes.plot([0, 1], [0, 1], color="grey", linewidth=1)
+    for count, said, true in bins:
+        bounds = binomtest(round(true * count), int(count)).proportion_ci(method="wilson")
+        axes.plot([said, said], bounds, color="C0", linewidth=1)
+        axes.scatter(said, true, 12 + 300 * count / sum(x[0] for x in bins), "C0", zorder=3)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(alpha=0.3)
+    return figure
+
+
 def turned_filters(kernels: np.ndarray) -> Figure:
     """Draws (rotations, filters, size, size), with one row for each angle."""
     kernels = kernels[:, :MAX_FILTERS_SHOWN]

@@ -18,12 +18,16 @@ DISPLAY_QUANTILES = (0.001, 0.999)
 
 def render_report(task: Any, metrics: dict[str, Any], **parts: Any) -> str:
     """Fills the task's template with a run's metrics, its `flags`, its `pictures` and the like."""
-    pages = jinja2.Environment(loader=jinja2.PackageLoader("rikeras", "."), autoescape=True)
-    pages.filters |= {"png": _png, "viewable": _viewable, "count": "{:,}".format}
     prefix = f"{task.score}_"
     score = {key.removeprefix(prefix): x for key, x in metrics.items() if key.startswith(prefix)}
     context = metrics | parts | {"task": task, "score": score, "plots": plots}
-    return readable(pages.get_template(task.template).render(context))
+    return render(task.template, **context)
+
+
+def render(template: str, /, **context: Any) -> str:
+    pages = jinja2.Environment(loader=jinja2.PackageLoader("rikeras", "."), autoescape=True)
+    pages.filters |= {"png": _png, "viewable": viewable, "count": "{:,}".format}
+    return readable(pages.get_template(template).render(context))
 
 
 def _png(picture: Figure | np.ndarray, side: int = THUMBNAIL_SIDE) -> str:
@@ -37,7 +41,7 @@ def _png(picture: Figure | np.ndarray, side: int = THUMBNAIL_SIDE) -> str:
     return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
 
 
-def _viewable(images: np.ndarray) -> np.ndarray:
+def viewable(images: np.ndarray) -> np.ndarray:
     """8-bit grey or RGB. Deeper pixels are stretched, or 12 bits in 16 would look black."""
     shown = images if images.shape[-1] == 3 else images.mean(axis=-1)
     if images.dtype != np.uint8:

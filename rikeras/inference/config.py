@@ -42,6 +42,19 @@ class PredictConfig(RunConfig):
     window: int | None = option(
         None, "Map scenes with a classifier, in such squares.", whole_number
     )
+    details: bool = option(False, "Add how unfamiliar each image is, and each class's probability.")
+
+
+class ExplainConfig(RunConfig):
+    """The flags of `rikeras explain`."""
+
+    output_dir: str | None = option(None, "Gets each image under its heat map.", one_line)
+
+
+class EmbedConfig(RunConfig):
+    """The flags of `rikeras embed`."""
+
+    output: str | None = option(None, "A new .npz file, for paths and embeddings.", one_line)
 
 
 class EvaluateConfig(RunConfig):

@@ -18,6 +18,8 @@ def export(config: ExportConfig) -> Path:
     require_writable("--export_dir", Path(config.export_dir))
     for doubt in run.task.doubts(run.metrics):
         say(doubt)
+    if run.task.has_classes and not run.novelty:
+        say(f"{run.lacks_novelty}, so no novelty is served.")
     model = run.model
     # Earlier releases saved a model of oblong images without its resizing.
     resizes = any(layer.name == RESIZING for layer in model.layers)
@@ -31,4 +33,5 @@ def export(config: ExportConfig) -> Path:
         tflite=config.tflite,
         onnx=config.onnx,
         max_pixels=run.config.max_pixels,
+        novelty=run.novelty,
     )

@@ -36,11 +36,16 @@ def folded(model: keras.Model, fourier: bool = False) -> Iterator[None]:
             yield
 
 
-def folded_function(model: keras.Model) -> Callable[[Any], Any]:
-    """Predicts NumPy images with the weights as they are now, and as quickly as an export does."""
-    images = tf.TensorSpec((None, *model.input_shape[1:]))
-    with folded(model):
-        function = tf.function(lambda x: model(x, training=False), autograph=False)
+def folded_function(
+    model: keras.Model, call: Call | None = None, fourier: bool = False, shape: Any = None
+) -> Callable[[Any], Any]:
+    """Predicts NumPy images with the weights as they are now, and as quickly as an export does.
+
+    `call` runs the model, if not plainly. A `shape` that says more than the model's is quicker.
+    """
+    images = tf.TensorSpec((None, *(shape or model.input_shape[1:])))
+    with folded(model, fourier):
+        function = tf.function(call or (lambda x: model(x, training=False)), autograph=False)
         traced = function.get_concrete_function(images)
     return lambda x: traced(tf.constant(x, tf.float32)).numpy()
 

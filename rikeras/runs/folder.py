@@ -18,7 +18,7 @@ from rikeras.runs.options import older_defaults
 
 FORMAT_VERSION = 1
 FLAGS, MODEL, METRICS, REPORT = "flags.txt", "model.keras", "metrics.json", "report.html"
-SPLIT, TENSORBOARD = "split.csv", "tensorboard"
+SPLIT, NOVELTY, TENSORBOARD = "split.csv", "novelty.npz", "tensorboard"
 UNTESTED = "untested.json"  # What using the model needs, until metrics.json holds it.
 CHECKPOINT, LOCK = "checkpoint.npz", ".lock"
 PRETRAINING_CHECKPOINT, CHOICE_CHECKPOINT = "checkpoint-rbm{}.npz", "checkpoint-choice{}.npz"

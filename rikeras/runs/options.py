@@ -22,6 +22,7 @@ def older_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
     if "task" in given or not set(given) >= ALWAYS_RECORDED:
         return defaults
     defaults.update(task="classify", keep_best=True, validation_angles="eighths")
+    defaults.update(calibrate=False, group_copies=False)
     if given.get("augment_turns") in ("mixed", "none"):  # For square images, and for oblong ones.
         defaults["augment_turns"] = given["augment_turns"]
     if "width" in given:

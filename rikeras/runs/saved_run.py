@@ -11,6 +11,7 @@ import keras
 from rikeras.base.arguments import InputError
 from rikeras.base.progress import say
 from rikeras.data.reading.formats import ImageFormat
+from rikeras.evaluation.novelty import Novelty
 from rikeras.runs import folder as run_folder
 from rikeras.runs.devices import ON_CPU, describe_device
 from rikeras.runs.older_keras import load_model
@@ -60,3 +61,18 @@ class SavedRun:
             raise InputError(f"{path} is missing or damaged.") from error
         except TypeError as error:
             raise InputError(f"{path} needs a newer Keras or rikeras than this one.") from error
+
+    @cached_property
+    def novelty(self) -> Novelty | None:
+        path = self.folder / run_folder.NOVELTY
+        try:
+            return Novelty.load(path) if path.exists() else None
+        except (ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
+            raise InputError(f"{path} is damaged; without it, the run still predicts.") from error
+
+    @property
+    def lacks_novelty(self) -> str:
+        return (
+            f"{self.folder} has no {run_folder.NOVELTY}, which a run gets if it is trained again "
+            "with this release"
+        )

@@ -18,6 +18,8 @@ from rikeras.base.arguments import InputError, number
 from rikeras.data.options import MAX_PIXELS
 from rikeras.data.reading.formats import ImageFormat
 from rikeras.data.reading.no_data import HUGE
+from rikeras.evaluation.embeddings import outputs_and_features
+from rikeras.evaluation.novelty import Novelty
 from rikeras.models.folding import folded
 from rikeras.serving import edge, image_bytes
 from rikeras.serving.versions import publish
@@ -40,6 +42,7 @@ def export_model(
     tflite: bool = False,
     onnx: bool = False,
     max_pixels: int = MAX_PIXELS,
+    novelty: Novelty | None = None,
 ) -> Path:
     """Exports a classifier as the next version `export_dir/<n>`, and returns that folder.
 
@@ -53,6 +56,7 @@ def export_model(
         tflite: Also writes model.tflite into the version.
         onnx: Also writes model.onnx into the version.
         max_pixels: `serve_bytes` refuses a larger file from its header.
+        novelty: A run's record of its training images. A classifier then serves `novelty` too.
     """
     task = class_names if isinstance(class_names, Task) else Classify(names=class_names)
     if task is not class_names and len(task.names) != (count := model.output_shape[-1]):
@@ -61,14 +65,14 @@ def export_model(
         edge.require_onnx()
     form = white if isinstance(white, ImageFormat) else _format_for(model, white)
     max_pixels = min(max_pixels, MAX_MAP_PIXELS) if task.is_dense else max_pixels
-    folder = Path(export_dir)
+    folder, novelty = Path(export_dir), novelty if task.has_classes else None
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".export-") as scratch:
         draft = Path(scratch, "model")
-        with _predictor(model, lambda outputs: outputs, fourier=True) as predict:
+        with _predictor(model, lambda outputs: outputs, True, novelty) as predict:
             _warn_of_unservable(predict)
             try:
-                _write_saved_model(draft, model, predict, task, form, max_pixels)
+                _write_saved_model(draft, model, predict, task, form, max_pixels, bool(novelty))
             except tf.errors.OpError as error:
                 cause = error.message.rpartition("; ")[2].partition(" [Op:")[0]
                 raise OSError(f"The model could not be exported to {folder}: {cause}.") from error
@@ -82,16 +86,26 @@ def export_model(
 
 @contextlib.contextmanager
 def _predictor(
-    model: keras.Model, answer: Callable[[tf.Tensor], Any], fourier: bool
+    model: keras.Model,
+    answer: Callable[[tf.Tensor], Any],
+    fourier: bool,
+    novelty: Novelty | None = None,
 ) -> Iterator[Any]:
-    """One function for every signature, so that the folded filters are stored once."""
+    """One function for every signature, so that the folded filters are stored once.
+
+    With `novelty`, the score follows each image's outputs as one more column.
+    """
     images = tf.TensorSpec((None, *model.input_shape[1:]), tf.float32, name="images")
 
     @tf.function(input_signature=[images], autograph=False)
     def predict(images: tf.Tensor) -> Any:
         # oneDNN's ReLU turns NaN into 0, which would give an image with no data an answer.
         is_usable = tf.reduce_all(tf.abs(images) < HUGE, range(1, images.shape.rank))
-        outputs = model(images, training=False)
+        if novelty:
+            outputs, features = outputs_and_features(model, images)
+            outputs = tf.concat([outputs, novelty.score(features, keras.ops)[:, None]], axis=1)
+        else:
+            outputs = model(images, training=False)
         is_usable = tf.reshape(is_usable, [-1] + [1] * (outputs.shape.rank - 1))
         return answer(tf.where(is_usable, outputs, np.nan))
 
@@ -118,9 +132,13 @@ def _write_saved_model(
     task: Task,
     form: ImageFormat,
     max_pixels: int,
+    has_novelty: bool,
 ) -> None:
     def answer(outputs: tf.Tensor) -> Answer:
-        return task.answers(outputs) | task.served(outputs)
+        outputs, more = (
+            (outputs[:, :-1], {"novelty": outputs[:, -1]}) if has_novelty else (outputs, {})
+        )
+        return task.answers(outputs) | task.served(outputs) | more
 
     def serve_bytes(image_bytes: tf.Tensor) -> Answer:
         return answer(_predict_files(image_bytes, predict, form, max_pixels))

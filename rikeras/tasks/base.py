@@ -39,10 +39,8 @@ class Task(Options):
     turns_freely = True  # If not, only a quarter turn leaves the answer as it is.
     whole_shifts = True  # If not, where a thing lies within a pixel could betray the answer.
     scale = 1.0  # The size of its outputs, against which a change is judged.
-    calibrates, least_validation = (
-        False,
-        0,
-    )  # Whether it has `calibrated`, and from how many images.
+    calibrates = False  # Whether it has `calibrated`.
+    least_validation = 0  # The images that this needs.
     redraws = False  # Whether it has `redrawn`.
     refuses: ClassVar[Any] = ()  # The flags that mean nothing for it.
     models: ClassVar[tuple[str, ...]] = ()  # Those that can serve it, if not all.
@@ -92,7 +90,7 @@ class Task(Options):
     def targets(self, labels: Any, part: str) -> Images:
         return np.asarray(labels, "float32").reshape(len(labels), -1)
 
-    def text(self, target: np.ndarray) -> str:
+    def text(self, target: Any) -> str:
         """One target, as split.csv records it."""
         return " ".join(map(str, np.ravel(target)))
 
@@ -152,9 +150,16 @@ class Task(Options):
         """From such a head's held-out scores: what to multiply them by, and each image's loss."""
         return 1.0, weights * np.square(scores - self.encode(targets)).sum(axis=1)
 
-    def calibrated(self, targets: Any, outputs: np.ndarray) -> Self:
+    def calibrated(self, targets: Any, outputs: np.ndarray, model: Any = None) -> Self:
         """With what it learns from the model's outputs on images that it was not fitted to."""
         return self
+
+    def adjust(self, model: Model) -> None:
+        """Puts into the model whatever part of the calibration belongs there."""
+
+    def support(self, outputs: np.ndarray) -> np.ndarray:
+        """For a heat map: how strongly each row backs the first row's answer."""
+        return -np.linalg.norm((outputs - outputs[0]) / self.scale, axis=1)
 
     def measure(self, targets: Any, outputs: np.ndarray, weights: Any = None) -> float:
         """The headline score."""

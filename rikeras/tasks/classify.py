@@ -23,11 +23,12 @@ class Classify(Task):
     """Classes."""
 
     merge_6_9: bool | None = option(None, "Label nines as 6. On for the sample, off otherwise.")
+    calibrate: bool | None = option(None, "Make 0.9 mean nine times in ten. Default: on.")
 
     score, higher_is_better = "accuracy", True
     output, template = "probabilities", "tasks/classify.html"
     columns, usual_gain = ("label", "probability"), 8.0
-    has_classes = True
+    has_classes = calibrates = True
 
     def learn(self, parts: Parts, source: str) -> Self:
         merge = source == SAMPLE if self.merge_6_9 is None else self.merge_6_9
@@ -49,7 +50,7 @@ class Classify(Task):
         for part, labels in found.items():
             if new := sorted(set(labels) - set(found["train"])):
                 raise InputError(f"The {part} part has classes with no training image: {new[:10]}.")
-        return self.replace(names=names, merge_6_9=merge)
+        return self.replace(names=names, merge_6_9=merge, calibrate=self.calibrate is not False)
 
     def targets(self, labels: np.ndarray, part: str) -> np.ndarray:
         exact = {name: number for number, name in enumerate(self.names)}
@@ -132,12 +133,36 @@ class Classify(Task):
         gain = minimize_scalar(lambda x: losses(x).mean(), bounds=GAINS, options={"xatol": 0.01}).x
         return float(gain), losses(gain)
 
+    def calibrated(self, targets: Any, outputs: np.ndarray, model: Any = None) -> Self:
+        """The votes of nearest neighbours have no logits to scale."""
+        from rikeras.evaluation.calibration import best_gain, sharpened, sure_from
+        from rikeras.evaluation.embeddings import head_of
+
+        gain = None
+        if self.calibrate and hasattr(head_of(model), "kernel"):
+            outputs = sharpened(outputs, gain := best_gain(targets, outputs))
+        threshold = sure_from(targets, outputs)
+        return self.replace(learnt={"gain": gain, "threshold": threshold, "held_out": len(targets)})
+
+    def adjust(self, model: Model) -> None:
+        from rikeras.evaluation.embeddings import head_of
+
+        if gain := self.learnt.get("gain"):
+            head_of(model).set_weights([gain * each for each in head_of(model).get_weights()])
+
+    def support(self, outputs: np.ndarray) -> np.ndarray:
+        """Log odds. Near 1 a probability has too few digits, but the others' sum has them all."""
+        rest = np.delete(outputs, label := outputs[0].argmax(), axis=1).sum(axis=1)
+        return np.log(outputs[:, label] + 1e-12) - np.log(rest + 1e-12)
+
     def measure(self, targets: np.ndarray, outputs: np.ndarray, weights: Any = None) -> float:
         return float(np.average(outputs.argmax(axis=1) == targets, weights=weights))
 
     def details(self, targets: np.ndarray, outputs: np.ndarray) -> dict[str, Any]:
         """A share of no images is None. `predicted_as` is a confusion matrix's row, less zeros."""
         from sklearn.metrics import precision_recall_fscore_support
+
+        from rikeras.evaluation.calibration import reliability
 
         answers, by_class = outputs.argmax(axis=1), {}
         *shares, _, images = precision_recall_fscore_support(
@@ -153,7 +178,8 @@ class Classify(Task):
                 "recall": recall[label],
                 "predicted_as": {self.names[answer]: int(row[answer]) for answer in commonest},
             }
-        return {"by_class": by_class}
+        threshold = self.learnt.get("threshold")
+        return {"by_class": by_class, "calibration": reliability(targets, outputs, threshold)}
 
     def shown(self, score: float | None) -> str:
         return self.percent(score)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rikeras.data.feeding.batches import training_batches
-from rikeras.data.feeding.splits import Earlier, Splits, make_splits
+from rikeras.data.feeding.splits import Earlier, Splits, make_splits, with_copies
 from rikeras.data.options import DataOptions
 from rikeras.data.reading.formats import format_of
 from rikeras.data.reading.images import Reader
@@ -49,6 +49,8 @@ def load_dataset(
     parts = loader.load(listing) if listing else read_source(data.data, data.tfds_dir, loader)
     task = task if task.names else task.learn(parts, data.data)
     parts = {name: part.labelled(task.targets(part.labels, name)) for name, part in parts.items()}
+    if task.answer_stays and data.group_copies is not False:
+        parts = with_copies(parts)
     validation, test = (fractions := data.fractions(for_backbone)).values()
     if validation and data.validation_fraction is None:
         needed = task.least_validation / len(parts["train"]) / (1 - test * ("test" not in parts))

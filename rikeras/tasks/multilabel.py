@@ -101,7 +101,7 @@ class Multilabel(Tabled):
         gain = minimize_scalar(lambda x: losses(x).mean(), bounds=GAINS, options={"xatol": 0.01}).x
         return float(gain), losses(gain)
 
-    def calibrated(self, targets: Any, outputs: np.ndarray) -> Self:
+    def calibrated(self, targets: Any, outputs: np.ndarray, model: Any = None) -> Self:
         thresholds = [*map(best_threshold, targets.T, outputs.T)]
         return self.replace(learnt={**self.learnt, "thresholds": thresholds})
 

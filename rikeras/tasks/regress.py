@@ -107,7 +107,7 @@ class Regress(Tabled):
     def encode(self, targets: Any) -> np.ndarray:
         return (np.asarray(targets, float) - self.learnt["mean"]) / self.learnt["deviation"]
 
-    def calibrated(self, targets: Any, outputs: np.ndarray) -> Self:
+    def calibrated(self, targets: Any, outputs: np.ndarray, model: Any = None) -> Self:
         """Split conformal prediction. With very few images, errors are taken to be normal."""
         from scipy.stats import t
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rikeras.base.arguments import InputError
-from rikeras.base.options import Options, merged, parse
+from rikeras.base.options import Options, merged, one_line, option, parse
 from rikeras.data.sources.columns import Columns
 from rikeras.data.sources.tables import label_column
 from rikeras.runs.options import RunOptions
@@ -187,6 +187,16 @@ class TrainConfig(Options, fields=merged(*GROUPS, positional=POSITIONAL.split())
             and self.reads(name)
             and name not in having("unrecorded")
         )
+
+
+OF_REVIEW = """data tfds_dir path_column label_column group_column classes_in_names task pages
+    no_data max_pixels pretrained_weights""".split()  # noqa: SIM905
+
+
+class ReviewConfig(Options, fields=[x for x in merged(*GROUPS) if x.name in OF_REVIEW]):
+    """The flags of `rikeras review`."""
+
+    output_dir: str = option("review", "Gets review.html and review.csv.", one_line)
 
 
 def having(trait: str) -> list[str]:

@@ -43,6 +43,9 @@ def describe_data(splits: Dataset, warnings: Iterable[str]) -> str:
     if splits.parts["train"].groups is not None:
         groups = ", ".join(f"{len(set(p.groups)):,} {name}" for name, p in splits.parts.items())  # type: ignore[arg-type]
         lines.append(f"Each group stays in one part: {groups}.")
+    every = [part.copies for part in splits.parts.values() if part.copies is not None]
+    if every and (extra := sum(map(len, every)) - len(set(np.concatenate(every)))):
+        lines.append(f"Of the images, {extra:,} are copies of others, perhaps turned or resized.")
     return "\n".join([*lines, *left_out_lines(loader.left_out), *warnings])
 
 
@@ -56,10 +59,13 @@ def data_warnings(splits: Dataset) -> list[str]:
 
 def _copies(splits: Dataset) -> list[str]:
     """By their pixels, so a copy in another file format counts."""
-    found: dict[str, list[Any]] = {
-        name: [*map(splits.checksums.get, part.files)] if splits.task.is_dense else digests(part)
-        for name, part in splits.parts.items()
-    }
+
+    def identities(part: Part) -> list[Any]:
+        if splits.task.is_dense:
+            return [*map(splits.checksums.get, part.files)]
+        return digests(part) if part.copies is None else part.copies.tolist()
+
+    found = {name: identities(part) for name, part in splits.parts.items()}
     noun, warnings = "files" if splits.parts["train"].files else "images", []
     for first, second in itertools.combinations(found, 2):
         known = set(found[first])
@@ -68,10 +74,12 @@ def _copies(splits: Dataset) -> list[str]:
             original = f"{PART_TITLES.get(first, first)} {noun}"
             warnings.append(
                 f"Of the {second} {noun}, {copies:,} are copies of {original}, which {harm}."
+                + " 'rikeras review' lists them, turned ones too."
+                * (splits.train.copies is not None)
             )
     if splits.task.is_dense:
         return warnings
-    places: dict[bytes, dict[bytes, str]] = defaultdict(dict)  # An image -> a label -> where.
+    places: dict[Any, dict[bytes, str]] = defaultdict(dict)  # An image -> a label -> where.
     for name, part in splits.parts.items():
         names = part.files or [f"{name} image {row}" for row in range(len(part))]
         for digest, label, where in zip(found[name], digests(part, "labels"), names, strict=True):

@@ -13,13 +13,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import keras
+import numpy as np
 
 from rikeras.base.arguments import InputError
 from rikeras.base.files import write_text, written_whole
 from rikeras.base.progress import say
+from rikeras.base.sampling import balanced_rows
 from rikeras.data.feeding.scaling import resizing_to, with_scaling
 from rikeras.data.feeding.splits import with_validation_in_train
 from rikeras.data.sources.spreadsheets import ENCODING
+from rikeras.data.store import joined
+from rikeras.evaluation.embeddings import embed
+from rikeras.evaluation.novelty import MOST_REMEMBERED, Novelty
 from rikeras.evaluation.pictures import Picture, pretraining_pictures
 from rikeras.runs import folder as run_folder
 from rikeras.runs.checkpoint import Checkpoint, History
@@ -53,6 +58,7 @@ class Trained(NamedTuple):
     config: TrainConfig
     figures: dict[str, Any]
     pictures: list[Picture]
+    novelty: Novelty | None
 
 
 @noticing_full_memory()
@@ -89,11 +95,11 @@ def train(config: TrainConfig) -> Path:
         trained = fit(folder, splits)
         if not (folder and trained):
             return Path(cluster.from_chief())
-        model, exam, splits, config, figures, pictures = trained
+        model, exam, splits, config, figures, pictures, _ = trained
         figures = _describe_run(splits, config) | {"warnings": warnings, "why": why} | figures
-        _save(folder, model, splits, figures)
+        _save(folder, trained, figures)
         metrics = test_model(folder, model, exam, splits, config, figures, pictures)
-        _export(folder, model, splits, config, metrics)
+        _export(folder, trained, metrics)
     with contextlib.suppress(ConnectionError):  # The run is whole, whatever became of the others.
         cluster.from_chief(str(folder))
     return folder
@@ -131,12 +137,14 @@ def _fit_head(probe: Probe, config: TrainConfig, folder: Path, splits: Dataset) 
     figures["head"] = str(head)
     say(str(head))
     exam = Exam.of(probe.model(head, remembering=True), splits.test, config.fill)
+    model = probe.model(head)
     if not splits.test or splits.task.calibrates:
         only = head.candidate if splits.test else None  # Or the choice would flatter the score.
         part, models, folds = probe.cross_validation(probe.every_row, only)
         held_out = Exam(part, models or exam.models, folds, config.fill)
-        splits, exam = _calibrated(splits, held_out), exam if splits.test else held_out
-    return Trained(probe.model(head), exam, splits, config, figures, [])
+        splits = _calibrated(splits, held_out, model, *exam.models)
+    novelty = _novelty(exam.models[0], splits, config)
+    return Trained(model, exam if splits.test else held_out, splits, config, figures, [], novelty)
 
 
 def _fit_network(
@@ -148,7 +156,7 @@ def _fit_network(
         pictures, figures["pretraining"] = _pretrain(folder, model, scaling, splits, config)
     if config.choose:
         config, figures["candidates"] = choose(folder, splits, config)
-        if splits.task.has_classes:  # The others still need validation, to calibrate on.
+        if splits.task.has_classes:  # The others need validation, for intervals and thresholds.
             splits = with_validation_in_train(splits)
         scaling, model = build_scaling(config, splits), build_model(config, splits)
     history = _fit(folder, model, scaling, splits, config)
@@ -161,14 +169,28 @@ def _fit_network(
     model = with_scaling(model, scaling, resizing_to(splits.format, model))
     splits = _calibrated(splits, Exam.of(model, splits.validation))
     exam = Exam.of(model, splits.test, config.fill)
-    return Trained(model, exam, splits, config, figures, pictures)
+    return Trained(model, exam, splits, config, figures, pictures, _novelty(model, splits, config))
 
 
-def _calibrated(splits: Dataset, held_out: Exam) -> Dataset:
+def _calibrated(splits: Dataset, held_out: Exam, *others: keras.Model) -> Dataset:
+    """It adjusts the exam's models, and the others."""
     if not (splits.task.calibrates and held_out.part):
         return splits
-    task = splits.task.calibrated(held_out.part.labels, held_out.at(0))
+    task = splits.task.calibrated(held_out.part.labels, held_out.at(0), held_out.models[0])
+    for model in {*held_out.models, *others}:
+        task.adjust(model)
     return dataclasses.replace(splits, task=task)
+
+
+def _novelty(model: keras.Model, splits: Dataset, config: TrainConfig) -> Novelty | None:
+    if splits.task.is_dense:
+        return None
+    strata = splits.task.strata(splits.train.labels)
+    rows = balanced_rows(strata, MOST_REMEMBERED, np.random.default_rng(config.seed))
+    known, held_out = splits.train.select(rows), splits.validation.sample(MOST_REMEMBERED)
+    groups = rows if (kin := known.kin(strata[rows])) is None else kin
+    features = embed(model, joined(known.images, held_out.images))
+    return Novelty.fit(features[: len(rows)], groups, features[len(rows) :])
 
 
 def _pretrain(
@@ -196,12 +218,14 @@ def _fit(
     return fit_model(model, scaling, splits, config, board, checkpoint)
 
 
-def _save(folder: Path, model: keras.Model, splits: Dataset, figures: dict[str, Any]) -> None:
+def _save(folder: Path, trained: Trained, figures: dict[str, Any]) -> None:
     """From here on the run can be used, whatever becomes of its test and its export."""
     with written_whole(folder / run_folder.MODEL) as draft:
-        model.save(draft)
-    if splits.checksums:
-        write_text(folder / run_folder.SPLIT, split_record(splits), ENCODING)
+        trained.model.save(draft)
+    if trained.novelty:
+        trained.novelty.save(folder / run_folder.NOVELTY)
+    if trained.splits.checksums:
+        write_text(folder / run_folder.SPLIT, split_record(trained.splits), ENCODING)
     write_text(folder / run_folder.UNTESTED, json.dumps(figures, indent=2) + "\n")
 
 
@@ -224,11 +248,9 @@ def _describe_run(splits: Dataset, config: TrainConfig) -> dict[str, Any]:
     }
 
 
-def _export(
-    folder: Path, model: keras.Model, splits: Dataset, config: TrainConfig, metrics: dict[str, Any]
-) -> None:
+def _export(folder: Path, trained: Trained, metrics: dict[str, Any]) -> None:
     """metrics.json marks the run as finished, so it comes last. A failed export cannot stop it."""
-    task, failure = splits.task, None
+    splits, config, task, failure = trained.splits, trained.config, trained.splits.task, None
     if "scored" in metrics:
         say(f"{'Test' if splits.test else 'Cross-validated'} {task.headline(metrics)}")
     else:
@@ -236,7 +258,12 @@ def _export(
     say("\n".join([*metrics["warnings"], f"Report: {folder / run_folder.REPORT}"]))
     try:
         version = export_model(
-            model, task, config.export_dir, white=splits.format, max_pixels=config.max_pixels
+            trained.model,
+            task,
+            config.export_dir,
+            white=splits.format,
+            max_pixels=config.max_pixels,
+            novelty=trained.novelty,
         )
         say(f"SavedModel: {version}")
     except Exception as error:  # TensorFlow's errors for an awkward path share no base class.

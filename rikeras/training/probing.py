@@ -11,6 +11,7 @@ import numpy as np
 
 from rikeras.base.progress import with_progress
 from rikeras.base.sampling import balanced_rows
+from rikeras.data.copies import merged_groups
 from rikeras.data.feeding.augmentation import Change
 from rikeras.data.feeding.scaling import resizing_to, steady_scaling, with_scaling
 from rikeras.data.parts import Part
@@ -73,7 +74,7 @@ class Probe:
         self._scaling = steady_scaling(part.images, config.scaling, config.no_data)
         self._candidates = config.spec.candidates(splits)  # type: ignore[attr-defined]
         self._strata = self._task.strata(part.labels)
-        self._groups = _with_copies(part)
+        self._groups = _with_copies(part, self._strata)
         self._backbone = functools.cache(self._build_backbone)
         self._known: dict[tuple[Sized, int], dict[int, np.ndarray]] = {}
         self.every_row = np.arange(len(part))
@@ -248,9 +249,8 @@ def _is_clearly_lower(losses: np.ndarray, others: np.ndarray) -> bool:
     return len(gains) > 1 and gains.mean() > lead * gains.std(ddof=1) / math.sqrt(len(gains))
 
 
-def _with_copies(part: Part) -> np.ndarray:
-    """Groups that also keep an image with its copies, turned or mirrored; they would score it."""
-    from scipy.sparse import coo_array, csgraph
+def _with_copies(part: Part, strata: np.ndarray) -> np.ndarray:
+    """Groups that always keep an image with its exact copies, since they would score it."""
 
     def least_digest(image: np.ndarray) -> bytes:
         views = (np.rot90(x, turns) for x in (image, image[::-1]) for turns in range(4))
@@ -258,8 +258,4 @@ def _with_copies(part: Part) -> np.ndarray:
 
     found = [least_digest(image) for chunk in chunks(part.images) for image in chunk]
     images = np.unique(found, return_inverse=True)[1]
-    if part.groups is None:
-        return images
-    groups, count = np.unique(part.groups, return_inverse=True)[1], len(images)
-    links = coo_array((np.ones(count), (images, count + groups)), (2 * count, 2 * count))
-    return csgraph.connected_components(links, directed=False)[1][images]
+    return images if (kin := part.kin(strata)) is None else merged_groups(images, kin)

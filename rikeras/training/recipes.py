@@ -28,6 +28,7 @@ LEAST_TURNED, MOST_TURNED = 25, 500
 MIN_EPOCHS, MAX_PRETRAINING_EPOCHS = 6, 40
 DEFAULTS = {"scaling": "robust", "augment_stretch": 0.0, "turned_test_images": 10_000}
 DEFAULTS |= {"validation_angles": "any", "augment_mirror": False, "augment_warp": 0.0}
+DEFAULTS |= {"group_copies": True}
 # Each RBM sees about this many images, in such batches, at such a rate, through such units.
 PRETRAINING = {"cdbn": (30_000, 16, 2e-2, "gaussian"), "dbn": (300_000, 100, 4e-3, "binary")}
 

@@ -9,20 +9,24 @@ import numpy as np
 
 from rikeras.base.files import write_text
 from rikeras.base.progress import say
-from rikeras.data.parts import Part
+from rikeras.data.parts import Part, sampled_rows
 from rikeras.data.sources.names import listed
+from rikeras.evaluation.angles import predictions
 from rikeras.evaluation.equivariance import check_equivariance
+from rikeras.evaluation.heat import heat, under_heat
 from rikeras.evaluation.invariance import InvarianceResult, check_invariance
 from rikeras.evaluation.pictures import Picture
 from rikeras.evaluation.report import render_report
 from rikeras.models.averaging import MeanOverTurns
 from rikeras.runs import folder as run_folder
+from rikeras.tasks import Task
 from rikeras.tasks.dataset import Dataset
 from rikeras.tasks.scoring import FEW_IMAGES, Exam
 from rikeras.training.config import TrainConfig
 from rikeras.training.validating import unjudged
 
 IMAGES_CHECKED, IMAGES_TIMED, ODD_OBLONG = 32, 8, (45, 54)
+HEAT_MAPS, HEAT_MAPS_IF_SLOW = 4, 2
 
 
 def test_model(
@@ -58,9 +62,25 @@ def test_model(
         images = splits.example()[0][:, : ODD_OBLONG[0], : ODD_OBLONG[1]].repeat(2, axis=0)
         metrics["invariance"] = _as_figures(check_equivariance(model, images, config.reflections))
     parts = {"flags": config.as_flagfile(), **(task.report(part, outputs) if part else {})}
+    if task.has_classes and part:
+        parts["heat_maps"] = _heat_maps(task, exam, parts["rows"])
     parts["pictures"] = [*config.spec.pictures(model, part, task), *pictures]
     write_text(folder / run_folder.REPORT, render_report(task, metrics, **parts))
     return metrics
+
+
+def _heat_maps(task: Task, exam: Exam, mistakes: np.ndarray) -> dict[int, np.ndarray]:
+    """By row. With no mistake to explain, they show what right answers rest on."""
+    rows = mistakes if len(mistakes) else sampled_rows(len(exam.part), HEAT_MAPS)
+
+    def explained(row: int) -> np.ndarray:
+        run, image = exam.models[exam.folds[row]].predict_on_batch, exam.part.images[row]
+        return under_heat(
+            image, heat(lambda x: task.support(predictions(run, np.float32(x))), image)
+        )
+
+    count = HEAT_MAPS_IF_SLOW if exam.has(MeanOverTurns) else HEAT_MAPS
+    return {row: explained(row) for row in rows[:count]}
 
 
 def _invariance(exam: Exam, part: Part, config: TrainConfig) -> dict[str, Any]:

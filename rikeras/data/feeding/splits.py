@@ -9,6 +9,7 @@ import numpy as np
 
 from rikeras.base.arguments import InputError
 from rikeras.base.sampling import balanced_rows
+from rikeras.data.copies import MOST_IMAGES, find_copies
 from rikeras.data.parts import Part
 from rikeras.data.reading.formats import ImageFormat, format_of, require_one_scale
 from rikeras.data.sources.loading import Loader
@@ -64,23 +65,26 @@ def hold_out(
 
     Where `before` is 1 or -1, an image and its group are held out, or kept, whatever the draw.
     """
-    held = _held_rows(part, fraction, seed, strata)
+    labels = strata(part.labels)
+    kin, rng = part.kin(labels), np.random.default_rng(seed)
+    held = (
+        _held_rows(labels, fraction, rng)
+        if kin is None
+        else _held_groups(labels, kin, fraction, rng)
+    )
     if before is not None and fraction:
-        groups = np.arange(len(part)) if part.groups is None else part.groups
+        groups = np.arange(len(part)) if kin is None else kin
         held = (held | np.isin(groups, groups[before > 0])) & ~np.isin(groups, groups[before < 0])
     return part.select(~held), part.select(held)
 
 
-def _held_rows(part: Part, fraction: float, seed: int, strata: Strata) -> np.ndarray:
-    rng, labels = np.random.default_rng(seed), strata(part.labels)
-    if part.groups is not None:
-        return _held_groups(labels, part.groups, fraction, rng)
-    place_in_class = np.empty(len(part))
+def _held_rows(labels: np.ndarray, fraction: float, rng: np.random.Generator) -> np.ndarray:
+    place_in_class = np.empty(len(labels))
     for label in np.unique(labels):
         rows = np.flatnonzero(labels == label)
         place_in_class[rng.permutation(rows)] = np.arange(1, len(rows) + 1) / len(rows)
-    first = np.argsort(place_in_class, kind="stable")[: round(fraction * len(part))]
-    held = np.zeros(len(part), bool)
+    first = np.argsort(place_in_class, kind="stable")[: round(fraction * len(labels))]
+    held = np.zeros(len(labels), bool)
     held[first] = place_in_class[first] < 1
     return held
 
@@ -150,6 +154,16 @@ def make_splits(
     return Splits(train, validation, test)
 
 
+def with_copies(parts: dict[str, Part]) -> dict[str, Part]:
+    """Numbers the images so that copies share a number, within a part and between parts."""
+    sizes = np.cumsum([*map(len, parts.values())])
+    if sizes[-1] > MOST_IMAGES:
+        return parts
+    found = np.split(find_copies(*(part.images for part in parts.values())), sizes)
+    pairs = zip(parts.items(), found, strict=False)
+    return {name: dataclasses.replace(part, copies=each) for (name, part), each in pairs}
+
+
 def with_few_labels(splits: S, count: int, seed: int, strata: Strata) -> S:
     """Keeps `count` training images, shared equally among the classes."""
     labels = strata(splits.train.labels)
@@ -166,7 +180,9 @@ def with_validation_in_train(splits: S) -> S:
     first, second = splits.train, splits.validation
     if not second:
         return splits
-    lists = ([getattr(part, name) for part in (first, second)] for name in ("paths", "groups"))
+    lists = (
+        [getattr(part, name) for part in (first, second)] for name in ("paths", "groups", "copies")
+    )
     both = Part(
         joined(first.images, second.images),
         joined(first.labels, second.labels),

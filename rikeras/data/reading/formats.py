@@ -3,7 +3,7 @@
 import dataclasses
 import statistics
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -70,10 +70,13 @@ class ImageFormat:
         """A source's array of images, in this format."""
         if (images.shape[1:], images.dtype) == (self.shape, self.dtype):
             return images
-        images, path = np.asarray(images), Path(source)
-        factor = self._depth_factor(images, path)
-        converted = (self.stored(self._convert(image, factor, path)) for image in images)
+        converted = map(self.stored, self.convert_each(np.asarray(images), Path(source)))
         return StoredImages.of(converted, self.shape, self.storage)
+
+    def convert_each(self, images: np.ndarray, path: Path) -> Iterator[np.ndarray]:
+        """Images that share one depth."""
+        factor = self._depth_factor(images, path)
+        return (self._convert(image, factor, path) for image in images)
 
     def _convert(self, image: np.ndarray, factor: float, path: Path) -> np.ndarray:
         image = self.to_frame(self._without_alpha(image, path)) * np.float32(factor)

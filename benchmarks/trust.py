@@ -1,0 +1,187 @@
+"""Calibration, novelty and heat maps of the default model, and what a review finds."""
+
+import argparse
+import csv
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+from huggingface_hub.constants import HF_HOME
+from PIL import Image
+from sklearn.metrics import roc_auc_score
+
+import rikeras
+from rikeras.data.copies import find_copies
+from rikeras.data.reading.images import Reader
+from rikeras.data.sources.kinds import read_source
+from rikeras.data.sources.loading import Loader
+from rikeras.evaluation.heat import heat
+from rikeras.evaluation.novelty import Novelty
+from rikeras.evaluation.remembering import remembering
+from rikeras.runs.saved_run import SavedRun
+from rikeras.training import TrainConfig, train
+from rikeras.training.config import ReviewConfig
+from rikeras.training.recipes import load_data
+from rikeras.training.reviewing import review
+
+LABELS_A_CLASS, FOREIGN, HEAT_IMAGES, COPIES, TEST_IMAGES = 40, 200, 30, 200, 1000
+rng = np.random.default_rng(0)
+
+
+def files_of(data, part="train"):
+    return sorted(Path(data, part).glob("*/*"))
+
+
+def some(items, count):
+    return [items[row] for row in rng.choice(len(items), count, replace=False)]
+
+
+def write_table(path, rows, header=("path", "label")):
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows([header, *rows])
+    return str(path)
+
+
+def trained(arguments, folder):
+    """The run, its model with remembered features, and its data. Tested on a sample."""
+    tested = set(some(files_of(arguments.data, "test"), TEST_IMAGES))
+    files = [*files_of(arguments.data), *sorted(tested)]
+    rows = [(x.resolve(), x.parent.name, "test" if x in tested else "train") for x in files]
+    table = write_table(folder / "data.csv", rows, ("path", "label", "split"))
+    labels = LABELS_A_CLASS * len({row[1] for row in rows})
+    where = {"output_dir": str(folder / "run"), "export_dir": str(folder / "export")}
+    config = TrainConfig(data=table, labels=labels, turned_test_images=4, **where)
+    if not (folder / "run/metrics.json").exists():
+        train(config)
+    run = SavedRun(SimpleNamespace(run=folder / "run"))
+    return run, remembering(run.model), load_data(config.replace(model=run.trained.model))[0]
+
+
+def probabilities_and_novelty(arguments, folder):
+    run, model, splits = trained(arguments, folder)
+    figures = {key: x for key, x in run.metrics["calibration"].items() if key != "bins"}
+    print(run.metrics["head"], f"{run.metrics['accuracy_upright']:.1%}", run.task.learnt, figures)
+    shape, known = run.format.shape, splits.train
+    foreign = [run.format.read(x, Reader()) for x in some(files_of(arguments.other), FOREIGN)]
+    blank = [np.full(shape, level) for level in np.linspace(0, 255, 18).round()]
+    noise = [rng.integers(0, 256, shape) for _ in range(9)]
+    noise += [rng.normal(128, spread, shape).clip(0, 255).round() for spread in range(10, 100, 10)]
+    tested = rikeras.embed(model, splits.test.images)
+    print(f"Test images flagged: {np.mean(run.novelty.score(tested) > 1):.1%}")
+    for name, images in {"the other set": foreign, "blank": blank, "noise": noise}.items():
+        flagged = run.novelty.score(rikeras.embed(model, np.float32(images))) > 1
+        print(f"Flagged of {name}: {flagged.sum()} of {len(flagged)}")
+
+    # The features do not depend on the classes, so one run serves every choice of them.
+    features, areas = rikeras.embed(model, known.images), []
+    for fifth in range(5):
+        kept = np.flatnonzero(known.labels % 5 != fifth)
+        scores = Novelty.fit(features[kept], kept).score(tested)
+        areas.append(roc_auc_score(splits.test.labels % 5 == fifth, scores))
+    print(f"AUROC of a fifth of the classes left out: {np.mean(areas):.3f}", np.round(areas, 2))
+
+
+def heat_maps(arguments, folder):
+    """A random fifth is the hottest of the same map, moved round by a random distance."""
+    run, model, _ = trained(arguments, folder)
+    wins = {"its own mean": [], "the training images' mean": []}
+    usual = np.mean([Reader().read(x).mean((0, 1)) for x in some(files_of(arguments.data), 200)], 0)
+
+    def outputs(images):
+        return model.predict_on_batch(np.stack([*run.format.convert_each(images, Path())]))
+
+    for path in some(files_of(arguments.data, "test"), HEAT_IMAGES):
+        image = Reader().read(path)
+        falls = heat(lambda views: run.task.support(outputs(views)), image)
+        hottest = falls >= np.quantile(falls, 0.8)
+        random = np.roll(hottest, rng.integers(0, image.shape[:2]), (0, 1))
+        for found, fill in zip(wins.values(), (image.mean((0, 1)), usual), strict=True):
+            views = [np.where(x[..., None], fill.round(), image) for x in (hottest, random)]
+            _, hot, other = run.task.support(outputs(np.uint8([image, *views])))
+            found.append(hot < other)
+    for name, found in wins.items():
+        print(f"Hidden by {name}, the hottest fifth matters more on {sum(found)} of {len(found)}")
+
+
+def changed_labels(arguments, folder):
+    files = files_of(arguments.data)
+    names, changed = sorted({x.parent.name for x in files}), set(some(files, len(files) // 20))
+    others = {
+        x: rng.choice([name for name in names if name != x.parent.name]) for x in sorted(changed)
+    }
+    rows = [(x.resolve(), others.get(x, x.parent.name)) for x in files]
+    with tempfile.TemporaryDirectory() as output:
+        review(ReviewConfig(data=write_table(folder / "changed.csv", rows), output_dir=output))
+        with Path(output, "review.csv").open(encoding="utf-8-sig") as file:
+            top = {row["path"] for row in [*csv.DictReader(file)][: len(files) // 10]}
+    found = sum(str(x.resolve()) in top for x in changed)
+    print(f"Changed labels in the top tenth of the review: {found} of {len(changed)}")
+
+
+def copies(arguments, folder):
+    def quarter(image):
+        return image.transpose(Image.Transpose(rng.integers(7)))
+
+    def anyhow(image):
+        fill = "white" if image.mode == "L" else "black"
+        return image.rotate(rng.uniform(0, 360), Image.Resampling.BICUBIC, fillcolor=fill)
+
+    ways = {
+        "quarter turn or mirror": quarter,
+        "the same, at 3/4 of the size": lambda x: quarter(x.resize([3 * s // 4 for s in x.size])),
+        "any angle": anyhow,
+    }
+    files = files_of(arguments.data)
+    sources = rng.choice(len(files), (len(ways), COPIES), replace=False)
+    rows = [(x.resolve(), x.parent.name) for x in files]
+    for way, own in zip(ways.values(), sources, strict=True):
+        for row in own:
+            way(Image.open(files[row])).save(path := folder / f"copy{row}.jpg", quality=75)
+            rows.append((path.resolve(), files[row].parent.name))
+    part = read_source(write_table(folder / "copies.csv", rows), loader=Loader(size=96))["train"]
+    numbers = dict(zip(part.files, find_copies(part.images), strict=True))
+    originals, made = np.split(np.array([numbers[str(path)] for path, _ in rows]), [len(files)])
+    for name, found in zip(ways, made.reshape(sources.shape) == originals[sources], strict=True):
+        print(f"Copies found, {name}: {found.sum()} of {len(found)}")
+    print(
+        f"Of {len(files):,} originals, {len(files) - len(set(originals))} are paired with another"
+    )
+
+
+def review_time(arguments, folder):
+    """The whole command, with an empty cache."""
+    files = files_of(arguments.data) + files_of(arguments.data, "test")
+    for count in (len(files) // 10, len(files)):
+        rows = [(x.resolve(), x.parent.name) for x in some(files, count)]
+        with tempfile.TemporaryDirectory() as empty:
+            flags = f"--data={write_table(folder / 'timed.csv', rows)}", f"--output_dir={empty}"
+            command, start = Path(sys.executable).with_name("rikeras"), time.perf_counter()
+            environment = os.environ | {"XDG_CACHE_HOME": empty, "HF_HOME": HF_HOME}
+            usage = os.wait4(subprocess.Popen([command, "review", *flags], env=environment).pid, 0)[
+                2
+            ]
+        seconds = time.perf_counter() - start
+        print(f"{count:,} images: {seconds:.0f} s, {usage.ru_maxrss / 2**20:.2f} GB")
+
+
+ROWS = {
+    each.__name__: each
+    for each in (probabilities_and_novelty, heat_maps, changed_labels, copies, review_time)
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", required=True, help="train/ and test/, with class folders")
+    parser.add_argument("--other", required=True, help="another such set, of other things")
+    parser.add_argument("--rows", nargs="+", choices=list(ROWS), default=list(ROWS))
+    parser.add_argument("--folder", type=Path, default="trust", help="keeps the runs")
+    arguments = parser.parse_args()
+    (folder := arguments.folder / Path(arguments.data).name).mkdir(parents=True, exist_ok=True)
+    for row in arguments.rows:
+        rng = np.random.default_rng(0)
+        ROWS[row](arguments, folder)

@@ -1,0 +1,126 @@
+"""Finds copies of an image: turned by any angle, mirrored, resized or recompressed.
+
+An image is summed up by the harmonics of its brightness around rings. A turn changes only their
+phases, so their sizes find the candidates, and their phases then show whether two images align.
+"""
+
+import numpy as np
+
+from rikeras.data.store import Images, band_range, chunks
+from rikeras.geometry.resizing import resize
+
+SIDE, RINGS, HARMONICS, SEARCHED_HARMONICS, ANGLES = 32, 15, 16, 8, 256
+CHECKED, USUAL = 12, slice(-3, None)  # Of so many nearest, to be aligned; and to compare them with.
+NEAREST = 40  # An image with more copies than this seems to lie among its usual neighbours.
+# A copy's difference is below these shares of the images' contrast, and of their neighbours'.
+OF_CONTRAST, OF_NEIGHBOURS = 0.25, 0.28
+# Recompression leaves little of an image as flat as water, so its faint pattern is compared too.
+FLAT_CONTRAST, FLAT_RANGE, FLAT_DIFFERENCE = 5, 25, 1.3  # In 255ths of the pixels' range.
+FLAT_OF_CONTRAST, FLAT_CORRELATION, FLAT_LEAD, FLAT_SIDE = 0.8, 0.45, 0.25, 64
+PAIRS_AT_ONCE = 2048
+MOST_IMAGES = 100_000  # The search for neighbours grows with the square of their number.
+RADII = (np.arange(RINGS) + 0.5) / RINGS * (SIDE - 1) / 2
+AREAS = np.sqrt(RADII / RADII.sum(), dtype=np.float32)
+
+
+def find_copies(*sets: Images) -> np.ndarray:
+    """A number for each image of the sets in turn, which only its copies share."""
+    every = np.concatenate([harmonics(images) for images in sets if len(images)])
+    if (count := len(every)) < 2:
+        return np.arange(count)
+    level = np.ptp([band_range(each) for each in sets if len(each)]) / 255 or 1
+    every /= level
+    near, gaps = _nearest(np.abs(every[..., :SEARCHED_HARMONICS]).reshape(count, -1))
+    rows = np.arange(count)
+    usual = np.median([_distances(every, rows, each) for each in near[:, USUAL].T], axis=0)
+    usual = usual if count > CHECKED else np.full(count, np.inf)
+    means = every[..., 0].real @ AREAS
+    every[..., 0] -= means[:, None] * AREAS
+    contrast = np.linalg.norm(every, axis=(1, 2))
+
+    # The sizes differ by no more than the aligned images do, so most pairs need no aligning.
+    limit = np.maximum(OF_NEIGHBOURS * usual, FLAT_DIFFERENCE * (contrast < FLAT_CONTRAST))
+    first, places = np.nonzero(gaps[:, :CHECKED] <= limit[:, None])
+    first, second = np.unique(np.sort([first, near[first, places]], axis=0), axis=1)
+    patterns, stronger = _distances(every, first, second), contrast[[first, second]].max(axis=0)
+    whole = np.hypot(patterns, means[first] - means[second])
+    is_copy = (patterns <= OF_CONTRAST * stronger) & (whole <= OF_CONTRAST * stronger + 0.01)
+    is_copy &= whole <= OF_NEIGHBOURS * usual[[first, second]].min(axis=0) + 0.01
+    is_faint = (stronger < FLAT_CONTRAST) & (patterns < FLAT_OF_CONTRAST * stronger)
+    images = [(each, row) for each in sets for row in range(len(each))]
+    for pair in np.flatnonzero(is_faint & (whole < FLAT_DIFFERENCE) & ~is_copy):
+        both = (each[row] for each, row in (images[first[pair]], images[second[pair]]))
+        is_copy[pair] = _are_flat_copies(*both, level=level)
+    return _connected(first[is_copy], second[is_copy], count)
+
+
+def merged_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Numbers that rows share if they are together in either grouping, even through others."""
+    first, second = (np.unique(each, return_inverse=True)[1] for each in (first, second))
+    return _connected(first, len(first) + second, 2 * len(first))[first]
+
+
+def _connected(first: np.ndarray, second: np.ndarray, count: int) -> np.ndarray:
+    from scipy.sparse import coo_array, csgraph
+
+    links = coo_array((np.ones(len(first)), (first, second)), (count, count))
+    return csgraph.connected_components(links, directed=False)[1]
+
+
+def harmonics(images: Images) -> np.ndarray:
+    """(images, rings, harmonics), scaled so that distances are those of pixels, on average."""
+    down, right = np.indices((SIDE, SIDE)).reshape(2, -1) - (SIDE - 1) / 2
+    rings = np.exp(-2 * np.square(np.hypot(down, right)[:, None] - RADII))
+    rings *= AREAS / rings.sum(axis=0)
+    orders = np.arange(HARMONICS)
+    waves = np.exp(1j * np.arctan2(down, right)[:, None] * orders) * np.sqrt(1 + (orders > 0))
+    fits = orders <= 2 * RADII[:, None]  # A small ring has too few pixels for a high harmonic.
+    basis = (rings[..., None] * waves[:, None] * fits).reshape(SIDE**2, -1).astype(np.complex64)
+    found = []
+    for chunk in chunks(images):
+        grey = resize(np.moveaxis(chunk.mean(axis=3, dtype="f4"), 0, 2), SIDE, SIDE)
+        pixels = grey.reshape(SIDE**2, -1).T
+        means = pixels.mean(axis=1, keepdims=True)
+        each = ((pixels - means) @ basis.view(np.float32)).view(np.complex64)
+        each = each.reshape(-1, RINGS, HARMONICS)
+        each[..., 0] += means * AREAS
+        found.append(each)
+    return np.concatenate(found)
+
+
+def _aligned_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Between pairs of `harmonics`, at the turn and the mirror that bring them nearest."""
+    level = np.square((first - second)[..., 0].real).sum(axis=1)
+    first, second = (x[..., 1:].astype(complex) for x in (first, second))
+    turns = np.exp(2j * np.pi * np.outer(np.arange(1, HARMONICS), np.arange(ANGLES)) / ANGLES)
+    products = [((first * x).sum(axis=1) @ turns).real.max(axis=1) for x in (second, second.conj())]
+    energy = sum(np.square(np.abs(x)).sum(axis=(1, 2)) for x in (first, second))
+    return np.sqrt(level + np.maximum(0, energy - 2 * np.maximum(*products)))
+
+
+def _distances(every: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    cuts = range(PAIRS_AT_ONCE, len(first), PAIRS_AT_ONCE)
+    pairs = zip(np.split(first, cuts), np.split(second, cuts), strict=True)
+    return np.concatenate([_aligned_distances(every[a], every[b]) for a, b in pairs])
+
+
+def _nearest(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's neighbours, nearest first, and their distances."""
+    from sklearn.neighbors import NearestNeighbors
+
+    index = NearestNeighbors(n_neighbors=min(NEAREST, len(points) - 1), algorithm="brute")
+    gaps, rows = index.fit(points - points.mean(axis=0)).kneighbors()
+    return rows, gaps
+
+
+def _are_flat_copies(*images: np.ndarray, level: float) -> bool:
+    from scipy.ndimage import gaussian_filter
+
+    greys = (resize(x, FLAT_SIDE, FLAT_SIDE).mean(axis=2) / level for x in images)
+    first, second = (gaussian_filter(x, 1.5) - gaussian_filter(x, 8) for x in greys)
+    if not all(0 < np.ptp(each) < FLAT_RANGE for each in (first, second)):
+        return False
+    views = [np.rot90(x, turns).ravel() for x in (second, second[::-1]) for turns in range(4)]
+    *_, next_best, best = np.sort(np.corrcoef(first.ravel(), views)[0, 1:])
+    # Two faint specks in the middle of their frames would match in several ways.
+    return bool(best > max(FLAT_CORRELATION, next_best + FLAT_LEAD))

@@ -1,0 +1,65 @@
+"""Each image under its heat map."""
+
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from rikeras.base.arguments import InputError
+from rikeras.base.files import written_whole
+from rikeras.base.progress import with_progress
+from rikeras.data.maps import free_path
+from rikeras.data.reading.images import Reader, Unreadable
+from rikeras.evaluation.angles import predictions
+from rikeras.evaluation.heat import heat, under_heat
+from rikeras.geometry.resizing import resize
+from rikeras.inference.answering import OUT_OF_RANGE, Complain, image_files
+from rikeras.inference.config import ExplainConfig
+from rikeras.models.folding import folded_function
+from rikeras.runs.devices import noticing_full_memory
+from rikeras.runs.folder import require_writable
+from rikeras.runs.saved_run import SavedRun
+
+LONGEST_SIDE = 1024  # A larger image is shrunk, since dozens of copies of it are held at once.
+
+
+@noticing_full_memory()
+def explain(config: ExplainConfig, paths: Iterable[str], complain: Complain) -> int:
+    """Prints each picture's path. Returns the number of unreadable files."""
+    if not config.output_dir:
+        raise InputError("Give --output_dir, the folder for the pictures.")
+    run, files, folder = SavedRun(config), image_files(paths), Path(config.output_dir)
+    if run.task.is_dense:
+        raise InputError("A mask already shows where; 'rikeras predict --output_dir' draws it.")
+    require_writable("--output_dir", folder)
+    compute, reader = folded_function(run.model, shape=run.format.shape), Reader.of(run.config)
+
+    def support(path: Path, views: np.ndarray) -> np.ndarray:
+        outputs = predictions(compute, np.stack([*run.format.convert_each(views, path)]))
+        if not np.isfinite(outputs).all():
+            raise Unreadable(path, OUT_OF_RANGE)
+        return run.task.support(outputs)
+
+    unreadable = 0
+    for path in with_progress(files, "Explaining", len(files), "files"):
+        try:
+            run.format.convert(image := reader.read(path), path)  # It names a file's faults.
+            image = _shrunk(image)
+            picture = under_heat(image, heat(partial(support, path), image))
+        except Unreadable as error:
+            complain(error)
+            unreadable += 1
+            continue
+        with written_whole(target := free_path(folder, path.stem, is_tiff=False)) as draft:
+            Image.fromarray(picture).save(draft, "png")
+        print(target)
+    return unreadable
+
+
+def _shrunk(image: np.ndarray) -> np.ndarray:
+    if (share := LONGEST_SIDE / max(image.shape[:2])) >= 1:
+        return image
+    small = resize(image, *(max(1, round(side * share)) for side in image.shape[:2]))
+    return (small if image.dtype.kind == "f" else np.rint(small)).astype(image.dtype)

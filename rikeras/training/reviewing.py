@@ -1,0 +1,176 @@
+"""Looks over labelled images before any training, and writes what it finds as a page and a CSV."""
+
+import io
+import itertools
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rikeras.base.arguments import InputError
+from rikeras.base.files import write_text
+from rikeras.base.progress import say, with_progress
+from rikeras.data.copies import MOST_IMAGES, find_copies
+from rikeras.data.feeding.scaling import steady_scaling
+from rikeras.data.parts import Part
+from rikeras.data.reading.images import Reader
+from rikeras.data.sources.columns import Columns
+from rikeras.data.sources.folders import image_folders, list_loose_images
+from rikeras.data.sources.kinds import is_path, read_source
+from rikeras.data.sources.loading import Loader
+from rikeras.data.sources.names import left_out_lines
+from rikeras.data.sources.spreadsheets import ENCODING, path_cell, text_cell, write_row
+from rikeras.data.store import joined
+from rikeras.evaluation.remembering import AT_ONCE, Remembered
+from rikeras.evaluation.report import render
+from rikeras.models.backbones.frozen import build_backbone, feature_blocks
+from rikeras.models.backbones.weights import NoWeights
+from rikeras.runs.devices import noticing_full_memory
+from rikeras.runs.folder import require_writable
+from rikeras.tasks import TASKS, Task
+from rikeras.training import heads, suspects
+from rikeras.training.config import ReviewConfig, TrainConfig
+from rikeras.training.specs.frozen import SMALL_SIDE
+
+PAGE, TABLE, HEADER = "review.html", "review.csv", ("path", "problem", "score", "detail")
+BACKBONE, MOST_SHOWN = "resnet18", 96
+# The scores of copies: with another label, in another part, and harmless but for their weight.
+TORN, LEAKED, REPEATED = 1.0, 0.9, 0.3
+
+
+class Finding(NamedTuple):
+    """`score` is from 0 to 1. `other` is the row of the image that this one copies."""
+
+    row: int
+    problem: str
+    score: float
+    detail: str
+    other: int | None = None
+
+
+@noticing_full_memory()
+def review(config: ReviewConfig) -> Path:
+    """Returns the page. It only reads the source."""
+    require_writable("--output_dir", folder := Path(config.output_dir))
+    if taken := next((x for x in (folder / TABLE, folder / PAGE) if os.path.lexists(x)), None):
+        raise InputError(f"{taken} exists; give another --output_dir.")
+    given = {
+        name: x
+        for name, x in vars(config).items()
+        if name not in ("output_dir", "pretrained_weights")
+    }
+    loader = Loader(skip_unreadable=True, size=SMALL_SIDE)
+    task, every, parts = _load(TrainConfig(**given), loader)
+    findings, notes = _duplicates(every, parts), [*loader.found.notes, *loader.found.warnings]
+    try:
+        findings += _by_features(task, every, _features(every, config))
+    except NoWeights as error:
+        notes.append(f"Only duplicates were looked for. {error}")
+    if not task:
+        notes.append(
+            "Labels were not judged: that needs one class for each image, of at least two."
+        )
+    findings.sort(key=lambda each: -each.score)
+
+    table, names = io.StringIO(), every.files
+    write_row(table, HEADER)
+    for row, problem, score, detail, _ in findings:
+        write_row(table, [path_cell(names[row]), problem, round(score, 4), text_cell(detail)])
+    found = {
+        x: [each for each in findings if each.problem == x]
+        for x in ("label", "duplicate", "outlier")
+    }
+    context: Any = {"found": found, "images": every.images, "paths": [*map(Path, names)]}
+    context |= {"notes": notes, "left_out": loader.left_out, "most": MOST_SHOWN}
+    page = render("training/review.html", **context)
+    folder.mkdir(parents=True, exist_ok=True)
+    write_text(folder / TABLE, table.getvalue(), ENCODING)
+    write_text(folder / PAGE, page)
+    counts = "Doubtful labels: {:,}. Duplicates: {:,}. Odd images: {:,}.".format(
+        *map(len, found.values())
+    )
+    say("\n".join([*notes, *left_out_lines(loader.left_out), f"Images: {len(every):,}. {counts}"]))
+    return folder / PAGE
+
+
+def _load(config: TrainConfig, loader: Loader) -> tuple[Task | None, Part, np.ndarray]:
+    """The task, if it has classes; every image; and the part that each is in."""
+    task, source = TASKS[(config := config.with_task()).task].of(config), config.data
+    if task.is_dense:
+        raise InputError("Masks cannot be reviewed; to check the images, give their folder alone.")
+    loader.reader, loader.has_classes = Reader.of(config), task.has_classes
+    is_loose = is_path(source) and os.path.isdir(source) and not image_folders(Path(source))
+    listing = (
+        list_loose_images(Path(source))
+        if is_loose and not config.classes_in_names
+        else task.list_files(source, Columns.of(config), config.classes_in_names)
+    )
+    parts = {} if listing else read_source(source, config.tfds_dir, loader)
+    if (count := len(listing.entries) if listing else sum(map(len, parts.values()))) > MOST_IMAGES:
+        raise InputError(f"{source} has {count:,} images, and a review takes {MOST_IMAGES:,}.")
+    parts = loader.load(listing) if listing else parts
+    names = [x.files or [f"{name} image {n}" for n in range(len(x))] for name, x in parts.items()]
+    labels = np.concatenate([part.labels for part in parts.values()])
+    groups = [part.groups for part in parts.values() if part.groups is not None]
+    every = Part(
+        images := joined(*(part.images for part in parts.values())),
+        labels,
+        np.array([*itertools.chain(*names)], object),
+        np.concatenate(groups) if groups else None,
+        find_copies(images),
+    )
+    where = np.repeat([*parts], [*map(len, parts.values())])
+    if not task.has_classes or len(np.unique(labels)) < 2:
+        return None, every, where
+    task = task.learn({"train": every}, source)
+    return task, every.labelled(task.targets(labels, "train")), where
+
+
+def _duplicates(every: Part, parts: np.ndarray) -> list[Finding]:
+    """Each copy but the first, so that removing all of them loses no image."""
+    firsts: dict[int, int] = {}
+    found, names = [], every.files
+    for row, number in enumerate(every.copies):  # type: ignore[arg-type]
+        if (first := firsts.setdefault(number, row)) == row:
+            continue
+        score, remark = REPEATED, ""
+        if np.any(every.labels[row] != every.labels[first]):
+            score, remark = TORN, ", which has another label"
+        elif parts[row] != parts[first]:
+            score, remark = LEAKED, f", which is in the {parts[first]} part"
+        found.append(Finding(row, "duplicate", score, f"copy of {names[first]}{remark}", first))
+    return found
+
+
+def _features(every: Part, config: Any) -> np.ndarray:
+    """Balanced as for a head, and in half precision, so that many images fit in memory."""
+    shape, options = every.images.shape[1:], {"weights": config.pretrained_weights}
+    backbone = Remembered(build_backbone(BACKBONE, shape, side=SMALL_SIDE, **options).layers[-1])
+    scaling = steady_scaling(every.images, "robust", config.no_data)
+    features = np.empty((len(every), sum(blocks := feature_blocks(BACKBONE, shape[2]))), "f2")
+    starts = range(0, len(every), AT_ONCE)
+    for start in with_progress(starts, "Reviewing", len(starts), "batches"):
+        rows = slice(start, start + AT_ONCE)
+        features[rows] = backbone.features(scaling(np.float32(every.images[rows])))
+    mean, scale = heads.balancing(features[:: len(features) // 2000 + 1], blocks)
+    features -= mean.astype("f2")
+    features *= scale.astype("f4")
+    return features
+
+
+def _by_features(task: Task | None, every: Part, features: np.ndarray) -> list[Finding]:
+    strata = every.labels if task else np.zeros(len(every), int)
+    found = [
+        Finding(row, "outlier", 1 - 1 / far, f"{far:.1f} times as far from the others as is usual")
+        for row, far in suspects.outliers(features, every.copies).items()  # type: ignore[arg-type]
+    ]
+    if not task:
+        return found
+    groups = np.arange(len(every)) if (kin := every.kin(strata)) is None else kin
+    for row, (likelier, own, other) in suspects.wrong_labels(
+        task, features, strata, groups
+    ).items():
+        detail = f"labelled {task.text(strata[row])}, but looks like {task.text(likelier)}"
+        found.append(Finding(row, "label", (1 + other - own) / 2, detail))
+    return found

@@ -1,0 +1,59 @@
+"""From fixed features: which labels the other images contradict, and which images are odd."""
+
+import numpy as np
+
+from rikeras.data.parts import sampled_rows
+from rikeras.evaluation.novelty import MOST_REMEMBERED, Novelty
+from rikeras.tasks import Task
+from rikeras.training import heads
+
+CHOOSING_IMAGES, MOST_FITTED, AT_ONCE = 1000, 10_000, 4096
+LEAST_COMPARED = 10
+FENCE = 3  # Tukey's far fence: so many times the middle half's spread, above that half.
+
+
+def wrong_labels(
+    task: Task, features: np.ndarray, labels: np.ndarray, groups: np.ndarray
+) -> dict[int, tuple[int, float, float]]:
+    """By row: the likelier class, the label's probability, and that class's.
+
+    Each image is judged by a linear head that saw neither it nor its group.
+    """
+    from scipy.special import softmax
+
+    folds = heads.make_folds(labels, groups, seed=0)
+    if not (judged := folds != heads.UNSCORED).any():
+        return {}
+    some = sampled_rows(len(labels), CHOOSING_IMAGES)
+    sample, weights = features[some].astype(float), np.ones(len(some))
+    trial = heads.try_penalties(task, sample @ sample.T, labels[some], weights, folds[some])
+    scores = np.zeros((len(labels), len(task.names)))
+    for held in heads.each_fold(folds):
+        rows = np.flatnonzero(~held)[sampled_rows(int((~held).sum()), MOST_FITTED)]
+        known = features[rows].astype("f4"), task.encode(labels[rows]), np.ones(len(rows))
+        kernel, bias = heads.fit_ridge(*known, trial.penalty)
+        scores[held] = features[held].astype("f4") @ kernel + bias
+    gain = task.fit_gain(scores[judged], labels[judged], np.ones(judged.sum()))[0]
+    found, likeliest = softmax(gain * scores, axis=1), scores.argmax(axis=1)
+    return {
+        int(row): (likeliest[row], float(found[row, labels[row]]), float(found[row].max()))
+        for row in np.flatnonzero(judged & (likeliest != labels))
+    }
+
+
+def outliers(features: np.ndarray, copies: np.ndarray) -> dict[int, float]:
+    """By row: its distance from the images that are not its copies, over the median distance."""
+    distinct = np.unique(copies, return_index=True)[1]
+    if len(distinct) < LEAST_COMPARED:
+        return {}
+    known = distinct[sampled_rows(len(distinct), MOST_REMEMBERED)]
+    novelty, scores = Novelty.fit(features[known].astype("f4"), known), np.empty(len(features))
+    for start in range(0, len(features), AT_ONCE):
+        rows = slice(start, start + AT_ONCE)
+        each = novelty.against_each(features[rows].astype("f4"))
+        each[copies[rows, None] == copies[known]] = np.inf
+        # Not the nearest, which may be another stray.
+        scores[rows] = np.sort(each)[:, min(2, len(known) - 2)]
+    low, usual, high = np.quantile(scores[distinct], [0.25, 0.5, 0.75])
+    is_odd = scores > high + FENCE * (high - low)
+    return {int(row): float(scores[row] / usual) for row in np.flatnonzero(is_odd)}
