@@ -19,7 +19,6 @@ import rikeras
 from rikeras.data.copies import find_copies
 from rikeras.data.reading.images import Reader
 from rikeras.data.sources.kinds import read_source
-from rikeras.data.sources.loading import Loader
 from rikeras.evaluation.heat import heat
 from rikeras.evaluation.novelty import Novelty
 from rikeras.evaluation.remembering import remembering
@@ -29,7 +28,7 @@ from rikeras.training.config import ReviewConfig
 from rikeras.training.recipes import load_data
 from rikeras.training.reviewing import review
 
-LABELS_A_CLASS, FOREIGN, HEAT_IMAGES, COPIES, TEST_IMAGES = 40, 200, 30, 200, 1000
+LABELS_A_CLASS, FOREIGN, HEAT_IMAGES, COPIES, TEST_IMAGES = 40, 200, 30, 400, 1000
 rng = np.random.default_rng(0)
 
 
@@ -59,7 +58,7 @@ def trained(arguments, folder):
     if not (folder / "run/metrics.json").exists():
         train(config)
     run = SavedRun(SimpleNamespace(run=folder / "run"))
-    return run, remembering(run.model), load_data(config.replace(model=run.trained.model))[0]
+    return run, remembering(run.model), load_data(config.replace(model=run.metrics["model"]))[0]
 
 
 def probabilities_and_novelty(arguments, folder):
@@ -132,18 +131,22 @@ def copies(arguments, folder):
         return image.rotate(rng.uniform(0, 360), Image.Resampling.BICUBIC, fillcolor=fill)
 
     ways = {
-        "quarter turn or mirror": quarter,
-        "the same, at 3/4 of the size": lambda x: quarter(x.resize([3 * s // 4 for s in x.size])),
-        "any angle": anyhow,
+        "quarter turn or mirror, JPEG at 90": (quarter, 90),
+        "the same at 75": (quarter, 75),
+        "the same at 3/4 of the size": (
+            lambda x: quarter(x.resize([3 * s // 4 for s in x.size])),
+            75,
+        ),
+        "any angle": (anyhow, 75),
     }
     files = files_of(arguments.data)
     sources = rng.choice(len(files), (len(ways), COPIES), replace=False)
     rows = [(x.resolve(), x.parent.name) for x in files]
-    for way, own in zip(ways.values(), sources, strict=True):
+    for (way, quality), own in zip(ways.values(), sources, strict=True):
         for row in own:
-            way(Image.open(files[row])).save(path := folder / f"copy{row}.jpg", quality=75)
+            way(Image.open(files[row])).save(path := folder / f"copy{row}.jpg", quality=quality)
             rows.append((path.resolve(), files[row].parent.name))
-    part = read_source(write_table(folder / "copies.csv", rows), loader=Loader(size=96))["train"]
+    part = read_source(write_table(folder / "copies.csv", rows))["train"]
     numbers = dict(zip(part.files, find_copies(part.images), strict=True))
     originals, made = np.split(np.array([numbers[str(path)] for path, _ in rows]), [len(files)])
     for name, found in zip(ways, made.reshape(sources.shape) == originals[sources], strict=True):

@@ -7,7 +7,7 @@ phases, so their sizes find the candidates, and their phases then show whether t
 import numpy as np
 
 from rikeras.data.store import Images, band_range, chunks
-from rikeras.geometry.resizing import resize
+from rikeras.geometry.resizing import LUMA, resize
 
 SIDE, RINGS, HARMONICS, SEARCHED_HARMONICS, ANGLES = 32, 15, 16, 8, 256
 CHECKED, USUAL = 12, slice(-3, None)  # Of so many nearest, to be aligned; and to compare them with.
@@ -15,8 +15,9 @@ NEAREST = 40  # An image with more copies than this seems to lie among its usual
 # A copy's difference is below these shares of the images' contrast, and of their neighbours'.
 OF_CONTRAST, OF_NEIGHBOURS = 0.25, 0.28
 # Recompression leaves little of an image as flat as water, so its faint pattern is compared too.
-FLAT_CONTRAST, FLAT_RANGE, FLAT_DIFFERENCE = 5, 25, 1.3  # In 255ths of the pixels' range.
-FLAT_OF_CONTRAST, FLAT_CORRELATION, FLAT_LEAD, FLAT_SIDE = 0.8, 0.45, 0.25, 64
+FLAT_CONTRAST, FLAT_DIFFERENCE = 7, 1.3  # In 255ths of the pixels' range.
+FLAT_SIDE, FLAT_BLURS = 64, (0.7, 8)
+FLAT_CORRELATION, FLAT_LEAD = 0.2, 0.16  # Of the best turn's correlation over the next best's.
 PAIRS_AT_ONCE = 2048
 MOST_IMAGES = 100_000  # The search for neighbours grows with the square of their number.
 RADII = (np.arange(RINGS) + 0.5) / RINGS * (SIDE - 1) / 2
@@ -46,11 +47,11 @@ def find_copies(*sets: Images) -> np.ndarray:
     whole = np.hypot(patterns, means[first] - means[second])
     is_copy = (patterns <= OF_CONTRAST * stronger) & (whole <= OF_CONTRAST * stronger + 0.01)
     is_copy &= whole <= OF_NEIGHBOURS * usual[[first, second]].min(axis=0) + 0.01
-    is_faint = (stronger < FLAT_CONTRAST) & (patterns < FLAT_OF_CONTRAST * stronger)
+    is_faint = (stronger < FLAT_CONTRAST) & (whole < FLAT_DIFFERENCE)
     images = [(each, row) for each in sets for row in range(len(each))]
-    for pair in np.flatnonzero(is_faint & (whole < FLAT_DIFFERENCE) & ~is_copy):
+    for pair in np.flatnonzero(is_faint & ~is_copy):
         both = (each[row] for each, row in (images[first[pair]], images[second[pair]]))
-        is_copy[pair] = _are_flat_copies(*both, level=level)
+        is_copy[pair] = _are_flat_copies(*both)
     return _connected(first[is_copy], second[is_copy], count)
 
 
@@ -78,7 +79,7 @@ def harmonics(images: Images) -> np.ndarray:
     basis = (rings[..., None] * waves[:, None] * fits).reshape(SIDE**2, -1).astype(np.complex64)
     found = []
     for chunk in chunks(images):
-        grey = resize(np.moveaxis(chunk.mean(axis=3, dtype="f4"), 0, 2), SIDE, SIDE)
+        grey = resize(np.moveaxis(_brightness(chunk), 0, 2), SIDE, SIDE)
         pixels = grey.reshape(SIDE**2, -1).T
         means = pixels.mean(axis=1, keepdims=True)
         each = ((pixels - means) @ basis.view(np.float32)).view(np.complex64)
@@ -113,12 +114,17 @@ def _nearest(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return rows, gaps
 
 
-def _are_flat_copies(*images: np.ndarray, level: float) -> bool:
+def _brightness(pixels: np.ndarray) -> np.ndarray:
+    """For colours, the mix that JPEG keeps best."""
+    return pixels @ LUMA if pixels.shape[-1] == 3 else pixels.mean(axis=-1, dtype="f4")
+
+
+def _are_flat_copies(*images: np.ndarray) -> bool:
     from scipy.ndimage import gaussian_filter
 
-    greys = (resize(x, FLAT_SIDE, FLAT_SIDE).mean(axis=2) / level for x in images)
-    first, second = (gaussian_filter(x, 1.5) - gaussian_filter(x, 8) for x in greys)
-    if not all(0 < np.ptp(each) < FLAT_RANGE for each in (first, second)):
+    greys = (resize(_brightness(x)[..., None], FLAT_SIDE, FLAT_SIDE)[..., 0] for x in images)
+    first, second = (np.subtract(*(gaussian_filter(x, s) for s in FLAT_BLURS)) for x in greys)
+    if not (np.ptp(first) and np.ptp(second)):
         return False
     views = [np.rot90(x, turns).ravel() for x in (second, second[::-1]) for turns in range(4)]
     *_, next_best, best = np.sort(np.corrcoef(first.ravel(), views)[0, 1:])

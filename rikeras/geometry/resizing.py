@@ -2,6 +2,7 @@
 
 import numpy as np
 
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601, as Pillow has it.
 ROWS_AT_ONCE = 16  # Only the rows that these read are turned into floats.
 
 

@@ -2,7 +2,8 @@
 
 import tensorflow as tf
 
-from rikeras.data.reading.formats import LUMA, ImageFormat
+from rikeras.data.reading.formats import ImageFormat
+from rikeras.geometry.resizing import LUMA
 from rikeras.layers.resize import lay_in_frame, resize_to_frame
 
 PNG, JPEG = b"\x89PNG", b"\xff\xd8\xff"

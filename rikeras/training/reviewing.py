@@ -60,7 +60,7 @@ def review(config: ReviewConfig) -> Path:
         for name, x in vars(config).items()
         if name not in ("output_dir", "pretrained_weights")
     }
-    loader = Loader(skip_unreadable=True, size=SMALL_SIDE)
+    loader = Loader(skip_unreadable=True)
     task, every, parts = _load(TrainConfig(**given), loader)
     findings, notes = _duplicates(every, parts), [*loader.found.notes, *loader.found.warnings]
     try:

@@ -14,10 +14,9 @@ from rikeras.data.reading.images import Header, Reader, Unreadable
 from rikeras.data.reading.no_data import is_unusable
 from rikeras.data.store import Images, StoredImages
 from rikeras.geometry.networks import ROOMY_SIZE
-from rikeras.geometry.resizing import resize
+from rikeras.geometry.resizing import LUMA, resize
 
 MAX_DEFAULT_SIZE, MOST_ROOMY_IMAGES = 128, 10_000
-LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601, as Pillow has it.
 WHITES = (1, 255, 65535)
 FRACTION_PEAK, COUNT_PEAK = 1.5, 100
 
