@@ -80,7 +80,7 @@ def probabilities_and_novelty(arguments, folder):
     features, areas = rikeras.embed(model, known.images), []
     for fifth in range(5):
         kept = np.flatnonzero(known.labels % 5 != fifth)
-        scores = Novelty.fit(features[kept], kept).score(tested)
+        scores = Novelty.fit(features[kept], kept, (), known.labels[kept]).score(tested)
         areas.append(roc_auc_score(splits.test.labels % 5 == fifth, scores))
     print(f"AUROC of a fifth of the classes left out: {np.mean(areas):.3f}", np.round(areas, 2))
 

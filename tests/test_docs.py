@@ -127,7 +127,7 @@ def test_commands_are_real(page, monkeypatch):
             given = [a for a in arguments if a not in HELP and not a.startswith("--flagfile=RUN/")]
             if given:
                 _, paths = parse_flags(given, config)
-                assert bool(paths) == (name == "predict"), arguments
+                assert bool(paths) == ("PATH" in COMMANDS[name].usage), arguments
 
 
 @each_of(PAGES)

@@ -81,6 +81,12 @@ def test_a_finished_run_predicts_evaluates_and_exports(expected):
     np.testing.assert_allclose(np.max(answer["probabilities"], axis=1), probabilities, atol=1e-4)
 
 
+def test_a_finished_run_says_that_it_has_no_novelty(expected, capsys):
+    _, _, probability, *more = next(predict(PredictConfig(run="run", details=True), ["new"]))
+    assert more[:2] == ["", ""] and max(more[2:]) == probability
+    assert "run has no novelty.npz" in capsys.readouterr().err
+
+
 def test_a_finished_run_repeats_from_its_flags(expected):
     assert main(["train", "--flagfile=run/flags.txt", "--output_dir=again"]) == 0
     assert_same_weights(weights_of("again"), weights_of("run"))

@@ -16,8 +16,9 @@ NEAREST = 40  # An image with more copies than this seems to lie among its usual
 OF_CONTRAST, OF_NEIGHBOURS = 0.25, 0.28
 # Recompression leaves little of an image as flat as water, so its faint pattern is compared too.
 FLAT_CONTRAST, FLAT_DIFFERENCE = 7, 1.3  # In 255ths of the pixels' range.
-FLAT_SIDE, FLAT_BLURS = 64, (0.7, 8)
-FLAT_CORRELATION, FLAT_LEAD = 0.2, 0.16  # Of the best turn's correlation over the next best's.
+FLAT_SIDE, FLAT_BLUR = 64, 8
+# The best turn's match must be so many times what chance gives, and the next best's.
+OVER_CHANCE, OVER_NEXT = 4, 1.5
 PAIRS_AT_ONCE = 2048
 MOST_IMAGES = 100_000  # The search for neighbours grows with the square of their number.
 RADII = (np.arange(RINGS) + 0.5) / RINGS * (SIDE - 1) / 2
@@ -123,10 +124,12 @@ def _are_flat_copies(*images: np.ndarray) -> bool:
     from scipy.ndimage import gaussian_filter
 
     greys = (resize(_brightness(x)[..., None], FLAT_SIDE, FLAT_SIDE)[..., 0] for x in images)
-    first, second = (np.subtract(*(gaussian_filter(x, s) for s in FLAT_BLURS)) for x in greys)
-    if not (np.ptp(first) and np.ptp(second)):
-        return False
-    views = [np.rot90(x, turns).ravel() for x in (second, second[::-1]) for turns in range(4)]
-    *_, next_best, best = np.sort(np.corrcoef(first.ravel(), views)[0, 1:])
+    # Exactly zero for a blank image, which would otherwise match by its rounding errors.
+    greys = ((x - x.mean()) * (np.ptp(x) > 1e-5 * np.abs(x).max()) for x in greys)
+    first, second = (x - gaussian_filter(x, FLAT_BLUR) for x in greys)
+    views = [np.rot90(x, turns) for x in (second, second[::-1]) for turns in range(4)]
+    matches = [np.vdot(first, view) for view in views]
+    *_, next_best, best = np.argsort(matches)
+    shifted = np.fft.irfft2(np.fft.rfft2(first) * np.fft.rfft2(views[best]).conj())
     # Two faint specks in the middle of their frames would match in several ways.
-    return bool(best > max(FLAT_CORRELATION, next_best + FLAT_LEAD))
+    return bool(matches[best] > max(OVER_CHANCE * shifted.std(), OVER_NEXT * matches[next_best]))

@@ -8,7 +8,7 @@ from matplotlib import colormaps
 from rikeras.evaluation.report import viewable
 
 CELLS = 6  # Along each side. They lie symmetrically, so the map turns with the image.
-FAINTEST = 0.02  # A smaller effect is shown faintly, and not stretched to full heat.
+FAINTEST = 0.001  # A smaller effect is shown faintly, and not stretched to full heat.
 MOST_OPAQUE = 0.65
 
 

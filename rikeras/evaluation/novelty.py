@@ -12,20 +12,29 @@ from rikeras.base.files import written_whole
 
 MOST_REMEMBERED, NEIGHBOURS = 1000, 5
 FLAGGED_SHARE, LEAST_HELD_OUT = 0.05, 19
+FOLDS, PENALTY = 5, 0.2  # The penalty is for each standardised feature.
 LEAST_VARIANCE = 0.01  # Of the mean variance. A feature that hardly varies must not decide alone.
 
 
 @dataclasses.dataclass(frozen=True)
 class Novelty:
-    """Standardised features of training images, and the distance from each that scores 1."""
+    """Standardised features of training images, and the distance from each that scores 1.
+
+    `kernel` and `bias` put each class at a corner. An image between the corners scores more, as
+    one of a new class often lies among the old ones.
+    """
 
     mean: np.ndarray
     scale: np.ndarray
     points: np.ndarray
     reach: np.ndarray
+    kernel: np.ndarray
+    bias: np.ndarray
 
     @classmethod
-    def fit(cls, features: np.ndarray, groups: np.ndarray, held_out: Any = ()) -> "Novelty":
+    def fit(
+        cls, features: np.ndarray, groups: np.ndarray, held_out: Any = (), classes: Any = None
+    ) -> "Novelty":
         """About 5% of ordinary images then score above 1.
 
         Those are `held_out` if there are enough, and else each image against the other groups.
@@ -41,10 +50,16 @@ class Novelty:
         # Where images crowd, as blank water does, a short step is already a long one.
         reach = np.sqrt(nearest + 1e-3 * nearest.mean() + 1e-6).astype("f4")
         usual = np.nan_to_num((own / reach).min(axis=1), posinf=1)
+        line: Any = np.zeros((len(mean), 1), "f4"), np.zeros(1, "f4")
+        if classes is not None:
+            corners = np.eye(classes.max() + 1, dtype="f4")[classes]
+            line, folds = _ridge(points, corners), np.unique(groups, return_inverse=True)[1] % FOLDS
+            for held in (folds == fold for fold in set(folds) if folds.any()):
+                usual[held] *= _between(points[held], *_ridge(points[~held], corners[~held]), np)
         if len(held_out) >= LEAST_HELD_OUT:
-            usual = cls(mean, scale, points, reach).score(held_out)
+            usual = cls(mean, scale, points, reach, *line).score(held_out)
         limit = np.quantile(usual, 1 - FLAGGED_SHARE, method="weibull")
-        return cls(mean, scale, points, reach * np.float32(max(limit, 1e-3)))
+        return cls(mean, scale, points, reach * np.float32(max(limit, 1e-3)), *line)
 
     def score(self, features: Tensor, ops: Any = np) -> Tensor:
         """`ops` is `keras.ops` within a graph."""
@@ -52,7 +67,8 @@ class Novelty:
 
     def against_each(self, features: Tensor, ops: Any = np) -> Tensor:
         queries = (features - self.mean) * self.scale
-        return _distances(queries, self.points, ops, self.squares) / self.reach
+        between = _between(queries, self.kernel, self.bias, ops)[:, None]
+        return _distances(queries, self.points, ops, self.squares) / self.reach * between
 
     @cached_property
     def squares(self) -> np.ndarray:
@@ -60,8 +76,7 @@ class Novelty:
 
     def save(self, path: Path) -> None:
         with written_whole(path) as draft:
-            points = self.points.astype("f2")
-            np.savez(draft, mean=self.mean, scale=self.scale, points=points, reach=self.reach)
+            np.savez(draft, **dataclasses.asdict(self) | {"points": self.points.astype("f2")})
 
     @classmethod
     def load(cls, path: Path) -> "Novelty":
@@ -72,3 +87,17 @@ class Novelty:
 def _distances(queries: Tensor, points: np.ndarray, ops: Any, squares: np.ndarray) -> Tensor:
     lengths = ops.sum(ops.square(queries), axis=1)[:, None] + squares
     return ops.sqrt(ops.maximum(lengths - 2 * ops.matmul(queries, points.T), 0))
+
+
+def _ridge(points: np.ndarray, corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    from sklearn.linear_model import Ridge
+
+    ridge = Ridge(PENALTY * points.shape[1]).fit(points.astype(float), corners)
+    return np.atleast_2d(ridge.coef_).T.astype("f4"), ridge.intercept_.astype("f4")
+
+
+def _between(queries: Tensor, kernel: np.ndarray, bias: np.ndarray, ops: Any) -> Tensor:
+    """The root of the distance to the nearest corner."""
+    places = ops.matmul(queries, kernel) + bias
+    squares = ops.sum(ops.square(places), axis=1) - 2 * ops.max(places, axis=1) + 1
+    return ops.sqrt(ops.sqrt(ops.maximum(squares, 1e-4)))

@@ -90,7 +90,7 @@ def _detail_columns(task: Task) -> list[str]:
 def _remark_on_novelty(scores: list[float]) -> None:
     """Only if chance cannot explain their number."""
     count, usual = sum(score > 1 for score in scores), FLAGGED_SHARE * len(scores)
-    if count > max(3 * usual, usual + 3 * math.sqrt(usual)):
+    if count > max(3 * usual, usual + 2.5 * math.sqrt(usual)):
         say(
             f"Warning: {count:,} of the {len(scores):,} images look unlike those of training, so "
             "their answers may be wrong at any probability. --details shows which they are."

@@ -190,7 +190,8 @@ def _novelty(model: keras.Model, splits: Dataset, config: TrainConfig) -> Novelt
     known, held_out = splits.train.select(rows), splits.validation.sample(MOST_REMEMBERED)
     groups = rows if (kin := known.kin(strata[rows])) is None else kin
     features = embed(model, joined(known.images, held_out.images))
-    return Novelty.fit(features[: len(rows)], groups, features[len(rows) :])
+    classes = known.labels if splits.task.has_classes else None
+    return Novelty.fit(features[: len(rows)], groups, features[len(rows) :], classes)
 
 
 def _pretrain(

@@ -110,6 +110,7 @@ def _load(config: TrainConfig, loader: Loader) -> tuple[Task | None, Part, np.nd
     if (count := len(listing.entries) if listing else sum(map(len, parts.values()))) > MOST_IMAGES:
         raise InputError(f"{source} has {count:,} images, and a review takes {MOST_IMAGES:,}.")
     parts = loader.load(listing) if listing else parts
+    parts = {"train": parts["train"]} | parts  # An original is then a training image, if any is.
     names = [x.files or [f"{name} image {n}" for n in range(len(x))] for name, x in parts.items()]
     labels = np.concatenate([part.labels for part in parts.values()])
     groups = [part.groups for part in parts.values() if part.groups is not None]

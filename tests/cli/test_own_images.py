@@ -8,6 +8,7 @@ import os
 import shutil
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -172,3 +173,48 @@ def test_a_mistake_is_one_line(command, message):
     status, out, err = rikeras(*command.split())
     assert (status, out) == (2, "") and message in err and len(err.splitlines()) == 1
     assert os.listdir() == before
+
+
+def test_details_embeddings_and_the_export_agree_on_what_is_unfamiliar(metrics):
+    Path("odd").mkdir()
+    for number in range(3):
+        stripes = np.indices((12, 12))[0] % (2 + number) == 0
+        Image.fromarray(np.uint16(9000 * stripes)).save(f"odd/{number}.png")
+    files = [*map(str, sorted(Path("slides").rglob("*.png"))), "odd"]
+    status, printed, said = rikeras("predict", RUN, "--details", *files)
+    rows, names = read_rows(printed), [f"p_{name}" for name in metrics["class_names"]]
+    assert status == 0 and list(rows[0])[3:] == ["unfamiliar", "novelty", *names]
+    flags = [row["unfamiliar"] for row in rows]
+    assert flags[-3:] == ["1"] * 3 and flags[:-3].count("0") >= 10 and "look unlike" in said
+    served = tf.saved_model.load("saved_models/1").signatures["serve_bytes"]
+    answer = served(image_bytes=[Path(row["path"]).read_bytes() for row in rows])
+    scores = np.array([float(row["novelty"]) for row in rows])
+    np.testing.assert_allclose(answer["novelty"], scores, rtol=1e-3, atol=0.02)
+    found = [[float(row[name]) for name in names] for row in rows]
+    np.testing.assert_allclose(answer["probabilities"], found, atol=1e-5)
+
+    assert rikeras("embed", RUN, "--output=new/points.npz", *files, "gone.png")[0] == 1
+    arrays = np.load("new/points.npz")
+    assert arrays["paths"].tolist() == [row["path"] for row in rows]
+    model = keras.models.load_model("runs/invariant-1/model.keras")
+    np.testing.assert_allclose(model.layers[-1](arrays["embeddings"]), found, atol=1e-5)
+    assert "exists" in rikeras("embed", RUN, "--output=new/points.npz", "odd")[2]
+
+
+def test_calibration_is_in_the_model_and_in_the_report(metrics):
+    page = Path("runs/invariant-1/report.html").read_text("utf-8")
+    assert metrics["learnt"]["gain"] > 1  # It is always right, and label smoothing held it back.
+    assert f"calibrated on {metrics['images']['validation']} held-out" in page
+    assert 'alt="Heat map"' in page and "Largest change" not in page
+    assert sum(count for count, *_ in metrics["calibration"]["bins"]) == metrics["images"]["test"]
+
+
+def test_a_heat_map_turns_with_its_image():
+    pixels = np.random.default_rng(0).integers(1000, 1500, (21, 30), "uint16")
+    pixels[2:9, 3:12] = 0
+    for name, image in {"a": pixels, "b": np.rot90(pixels)}.items():
+        Image.fromarray(image.copy()).save(f"{name}.png")
+    status, printed, _ = rikeras("explain", RUN, "--output_dir=heat", "a.png", "gone.png", "b.png")
+    first, second = (np.asarray(Image.open(path), int) for path in printed.split())
+    assert status == 1 and first.shape == (21, 30, 3) and np.ptp(first, axis=2).max() > 100
+    assert np.abs(np.rot90(first) - second).max() <= 2

@@ -1,0 +1,90 @@
+import io
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from scipy.ndimage import gaussian_filter
+
+from rikeras.data.copies import find_copies, merged_groups
+from rikeras.data.feeding.splits import make_splits, with_copies
+from rikeras.data.parts import Part
+from rikeras.training import TrainConfig
+from rikeras.training.findings import data_warnings
+from rikeras.training.recipes import load_data
+from tests.support import noise
+
+TEXTURES = gaussian_filter(noise(60, 40, 40, 3), (0, 2, 2, 1))
+TEXTURES = np.uint8((128 + 40 * TEXTURES / TEXTURES.std()).clip(0, 255))
+
+
+def as_jpeg(image):
+    image.save(file := io.BytesIO(), "jpeg")
+    return Image.open(file)
+
+
+CHANGES = {
+    **{way.name: lambda x, way=way: as_jpeg(x.transpose(way)) for way in Image.Transpose},
+    "smaller": lambda x: x.resize((28, 28)).resize((40, 40)),
+    "any angle": lambda x: as_jpeg(x.rotate(37, Image.Resampling.BICUBIC)),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_changed_copy_is_paired_with_its_original_alone(change):
+    copies = np.stack([CHANGES[change](Image.fromarray(x)) for x in TEXTURES[:10]])
+    numbers = find_copies(TEXTURES, copies)
+    assert len(set(numbers[:60])) == 60 and list(numbers[60:]) == list(numbers[:10])
+
+
+def test_faint_water_is_known_by_its_ripples():
+    water = np.uint8(60 + (TEXTURES.astype(float) - 128) / 30)
+    copies = np.stack([as_jpeg(Image.fromarray(np.rot90(x))) for x in water[:5]])
+    numbers = find_copies(np.concatenate([TEXTURES, water]), copies)
+    assert list(numbers[120:]) == list(numbers[60:65]) and len(set(numbers)) > 115
+
+
+def test_no_two_of_the_sample_digits_are_copies(digits):
+    assert len(set(find_copies(digits.images[:2000]))) == 2000
+
+
+@given(st.lists(st.tuples(st.integers(0, 6), st.integers(0, 6)), min_size=1, max_size=12))
+def test_merged_groups_are_the_transitive_closure(pairs):
+    first, second = np.transpose(pairs)
+    linked = (first[:, None] == first) | (second[:, None] == second)
+    merged = merged_groups(first, second)
+    assert ((merged[:, None] == merged) == (np.linalg.matrix_power(1.0 * linked, 12) > 0)).all()
+
+
+def augmented(count):
+    """Each texture four times, and the number of its original."""
+    images = np.concatenate([np.rot90(TEXTURES[:count], k, (1, 2)) for k in range(4)])
+    return images, np.tile(np.arange(count), 4)
+
+
+@given(st.integers(0, 1000))
+def test_no_split_divides_the_copies_of_an_image(seed):
+    images, originals = augmented(20)
+    parts = with_copies({"train": Part(images, originals % 2, originals)})
+    found = [set(part.paths) for part in make_splits(parts, seed).parts.values()]
+    assert sum(map(len, found)) == 20 and [len(each) for each in found[1:]] == [2, 4]
+
+
+def test_the_old_split_can_be_asked_for_and_a_leak_is_named(tmp_path):
+    images, originals = augmented(20)
+    np.savez(path := tmp_path / "data.npz", x_train=images, y_train=originals % 2)
+    old = load_data(TrainConfig(data=str(path), model="mlp", group_copies=False))[0]
+    assert np.array_equal(
+        old.test.images, make_splits({"train": Part(images, originals % 2)}).test.images
+    )
+    arrays = {"x_train": images[:20], "x_test": np.concatenate([images[20:23], TEXTURES[20:25]])}
+    np.savez(path, **arrays, y_train=np.arange(20) % 2, y_test=np.arange(8) % 2)
+    splits = load_data(TrainConfig(data=str(path), model="mlp", validation_fraction=0))[0]
+    assert "Of the test images, 3 are copies of training images" in data_warnings(splits)[0]
+
+
+def test_a_class_that_is_all_one_image_is_still_split():
+    images, originals = augmented(2)
+    splits = make_splits(with_copies({"train": Part(images, originals)}), 0, 0, 0.25)
+    assert sorted(splits.test.labels) == [0, 1]
