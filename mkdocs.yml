@@ -51,6 +51,7 @@ nav:
       - Few labels: few-labels.md
       - Masks and large scenes: masks.md
       - Numbers, several labels and angles: numbers.md
+      - Can I trust it?: trust.md
       - Command line: command-line.md
       - Serving: serving.md
       - Hardware: hardware.md

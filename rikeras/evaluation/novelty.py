@@ -75,8 +75,9 @@ class Novelty:
         return np.square(self.points).sum(axis=1)
 
     def save(self, path: Path) -> None:
+        arrays: Any = dataclasses.asdict(self) | {"points": self.points.astype("f2")}
         with written_whole(path) as draft:
-            np.savez(draft, **dataclasses.asdict(self) | {"points": self.points.astype("f2")})
+            np.savez(draft, **arrays)
 
     @classmethod
     def load(cls, path: Path) -> "Novelty":

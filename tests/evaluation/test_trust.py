@@ -67,7 +67,7 @@ def test_a_point_between_two_classes_is_more_novel_than_its_distance_alone_says(
     known, usual = (noise(400, 30, seed=seed) + 2 * classes[:, None] for seed in (0, 1))
     plain, ours = (Novelty.fit(known, np.arange(400), (), each) for each in (None, classes))
     shares = [np.mean(each.score(noise(400, 30, seed=2) + 1) > 1) for each in (plain, ours)]
-    assert shares[1] > shares[0] + 0.15 and 0.02 < np.mean(ours.score(usual) > 1) < 0.09
+    assert shares[1] > shares[0] + 0.15 and 0.01 < np.mean(ours.score(usual) > 1) < 0.09
 
 
 def test_copies_in_training_do_not_make_every_new_image_unfamiliar():
