@@ -20,7 +20,7 @@ History = list[dict[str, float]]
 
 def data_digest(splits: Dataset, with_validation: bool = False) -> str:
     digest = hashlib.sha256(json.dumps(splits.task.names).encode())
-    arrays = [splits.train.images, splits.train.labels, splits.unlabelled]
+    arrays = [splits.train.images, splits.fitted.labels, splits.unlabelled]
     if with_validation and splits.validation:
         arrays += [splits.validation.images, splits.validation.labels]
     for array in arrays:

@@ -157,6 +157,10 @@ class Task(Options):
     def adjust(self, model: Model) -> None:
         """Puts into the model whatever part of the calibration belongs there."""
 
+    def as_targets(self, outputs: np.ndarray) -> np.ndarray:
+        """A teacher's answers, for another model to learn."""
+        return outputs
+
     def support(self, outputs: np.ndarray) -> np.ndarray:
         """For a heat map: how strongly each row backs the first row's answer."""
         return -np.linalg.norm((outputs - outputs[0]) / self.scale, axis=1)

@@ -150,6 +150,9 @@ class Classify(Task):
         if gain := self.learnt.get("gain"):
             head_of(model).set_weights([gain * each for each in head_of(model).get_weights()])
 
+    def as_targets(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs.argmax(axis=1)
+
     def support(self, outputs: np.ndarray) -> np.ndarray:
         """Log odds. Near 1 a probability has too few digits, but the others' sum has them all."""
         rest = np.delete(outputs, label := outputs[0].argmax(), axis=1).sum(axis=1)

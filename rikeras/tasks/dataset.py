@@ -8,6 +8,7 @@ import numpy as np
 from rikeras.data.feeding.batches import training_batches
 from rikeras.data.feeding.splits import Earlier, Splits, make_splits, with_copies
 from rikeras.data.options import DataOptions
+from rikeras.data.parts import Part
 from rikeras.data.reading.formats import format_of
 from rikeras.data.reading.images import Reader
 from rikeras.data.sources.columns import Columns
@@ -24,11 +25,16 @@ class Dataset(Splits):
     given_parts: tuple[str, ...] = ()  # Those that the source itself has.
     fractions: dict[str, float] = dataclasses.field(default_factory=dict)  # Held out, by flag.
     checksums: dict[str, str] = dataclasses.field(default_factory=dict)  # By path.
+    taught: Part | None = None  # The training images, and then those that a teacher labelled.
+
+    @property
+    def fitted(self) -> Part:
+        return self.taught or self.train
 
     def batches(self, scaling: Any, *settings: Any, **options: Any) -> Any:
         """The arguments are those of `training_batches`."""
         options["move"] = self.task.move
-        return training_batches(self.train, scaling, *settings, **options)
+        return training_batches(self.fitted, scaling, *settings, **options)
 
     def example(self) -> tuple[Any, Any]:
         """A batch of one, for building a model's step."""

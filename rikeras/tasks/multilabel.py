@@ -109,6 +109,9 @@ class Multilabel(Tabled):
     def thresholds(self) -> np.ndarray:
         return np.broadcast_to(self.learnt.get("thresholds", USUAL_THRESHOLD), len(self.names))
 
+    def as_targets(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs >= self.thresholds
+
     def measure(self, targets: Any, outputs: np.ndarray, weights: Any = None) -> float:
         found = [each for each in _average_precisions(targets, outputs) if each is not None]
         return float(np.mean(found or [0]))

@@ -13,7 +13,7 @@ from rikeras.data.sources.columns import Columns
 from rikeras.data.sources.tables import label_column
 from rikeras.runs.options import RunOptions
 from rikeras.tasks import TASKS
-from rikeras.training.options import Augmenting, Optimizing, Output, Pretraining, Training
+from rikeras.training.options import ANY_RUN, Augmenting, Optimizing, Output, Pretraining, Training
 from rikeras.training.specs import FINE_TUNED, FOR_MASKS, FROM_SCRATCH, ON_BACKBONE, SPECS, Spec
 
 MAX_CANDIDATES = 64
@@ -54,6 +54,10 @@ class TrainConfig(Options, fields=merged(*GROUPS, positional=POSITIONAL.split())
         super().__post_init__()
         if self.start_from and (self.choose or self.pretrain):
             raise InputError("--start_from cannot be used with --choose or --pretrain.")
+        if self.teacher and (self.choose or self.pretrain or self.is_dense):
+            raise InputError("--teacher cannot be used with --choose, --pretrain or masks.")
+        if self.teacher and not self.unlabelled:
+            raise InputError("--teacher needs --unlabelled, the images that it is to label.")
         if self.task:
             TASKS[self.task].of(self).check(self)
         if self.model is None:
@@ -148,6 +152,7 @@ class TrainConfig(Options, fields=merged(*GROUPS, positional=POSITIONAL.split())
         given = vars(self) | {"model": self.model or FROM_SCRATCH}
         if "task" in needs and not self.task:
             return True  # It is checked once the task is known.
+        given |= {name: ANY_RUN[0] for name in needs if needs[name] == ANY_RUN and given[name]}
         return not needs or any(given[name] in values for name, values in needs.items())
 
     @property

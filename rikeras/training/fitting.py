@@ -98,7 +98,7 @@ def fit_model(
                 config.seed,
                 done * steps,
                 paired=spec.pairs_classmates,
-                weights=image_weights(task, splits.train) if config.class_weights else None,
+                weights=image_weights(task, splits.fitted) if config.class_weights else None,
                 worker=cluster.worker,
                 workers=cluster.workers,
             ),
@@ -114,13 +114,13 @@ def fit_model(
             ],
             shuffle=False,
             verbose=1 if sys.stderr.isatty() else 2,
-            **spec.fit_arguments(splits.train, scaling, config),
+            **spec.fit_arguments(splits.fitted, scaling, config),
         )
     if config.precision != "float32":
         to_float32(model)
-        spec.refresh(model, splits.train, scaling, config)
+        spec.refresh(model, splits.fitted, scaling, config)
     if config.recompute_batch_norm and cluster.is_chief:
-        recompute_batch_norm(model, one_pass(splits.train, scaling, config))
+        recompute_batch_norm(model, one_pass(splits.fitted, scaling, config))
     return log.history
 
 

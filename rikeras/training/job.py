@@ -44,6 +44,7 @@ from rikeras.training.pretraining import pretrain
 from rikeras.training.probing import Probe
 from rikeras.training.recipes import build_model, build_scaling
 from rikeras.training.specs import FROM_SCRATCH
+from rikeras.training.teaching import Teacher
 from rikeras.training.testing import test_model
 from rikeras.training.validating import describe_choice
 from rikeras.training.workers import check_same_job, describe_workers
@@ -76,6 +77,8 @@ def train(config: TrainConfig) -> Path:
     if config.tensorboard and not importlib.util.find_spec("tensorboard"):
         raise InputError("--tensorboard needs TensorBoard: pip install 'rikeras[tensorboard]'.")
     name, earlier = config.model or FROM_SCRATCH, earlier_run(config)
+    teacher = Teacher(config.teacher) if config.teacher else None
+    config = teacher.inherited(config) if teacher else config
     splits, config, why = pick(earlier.inherited(config) if earlier else config, cluster)
     check_same_job(cluster, splits, config)
     if config.choose:
@@ -90,6 +93,7 @@ def train(config: TrainConfig) -> Path:
         if folder:
             splits = with_checksums(splits)
             warnings = data_warnings(splits) + (earlier.warnings(splits) if earlier else [])
+            warnings += teacher.warnings(splits) if teacher else []
             _announce(folder, splits, config, warnings, why)
         say(describe_workers(cluster))
         trained = fit(folder, splits)
@@ -126,6 +130,8 @@ def _announce(
     if why:
         say(f"Picked --model={config.model}, because {why.rstrip('.')}.")
     images = f"{len(splits.parts['train']):,} images of {splits.task}"
+    if splits.taught:
+        images += f", and {len(splits.taught) - len(splits.train):,} that its teacher labelled"
     weighted = ", weighted equally" if config.class_weights else ""
     say(f"Training {config.model} on {images}{weighted}, into {folder}")
 
@@ -185,9 +191,9 @@ def _calibrated(splits: Dataset, held_out: Exam, *others: keras.Model) -> Datase
 def _novelty(model: keras.Model, splits: Dataset, config: TrainConfig) -> Novelty | None:
     if splits.task.is_dense:
         return None
-    strata = splits.task.strata(splits.train.labels)
+    strata = splits.task.strata(splits.fitted.labels)
     rows = balanced_rows(strata, MOST_REMEMBERED, np.random.default_rng(config.seed))
-    known, held_out = splits.train.select(rows), splits.validation.sample(MOST_REMEMBERED)
+    known, held_out = splits.fitted.select(rows), splits.validation.sample(MOST_REMEMBERED)
     groups = rows if (kin := known.kin(strata[rows])) is None else kin
     features = embed(model, joined(known.images, held_out.images))
     classes = known.labels if splits.task.has_classes else None
@@ -243,6 +249,7 @@ def _describe_run(splits: Dataset, config: TrainConfig) -> dict[str, Any]:
         "pixel_type": splits.format.dtype,
         "pixel_white": splits.format.white,
         "images": {name: len(part) for name, part in splits.parts.items()},
+        **({"taught": len(splits.taught) - len(splits.train)} if splits.taught else {}),
         "left_out": splits.loader.left_out,
         "kept_epoch": 0,
         "history": [],

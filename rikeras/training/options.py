@@ -10,6 +10,7 @@ from rikeras.geometry.angles import TURNS
 from rikeras.training.specs import SPECS
 
 SCHEDULES = ("cosine", "constant", "step", "inverse")
+ANY_RUN = ("RUN",)  # In `only_with`, it stands for every value.
 PRECISIONS = ("float32", "mixed_float16", "mixed_bfloat16")
 
 
@@ -23,6 +24,7 @@ def _only_with(flag: str, *values: str) -> Any:
 
 
 _share, _of_rbms = partial(number, high=1), _only_with("pretrain", "cdbn", "dbn")
+_UNLABELLED = _of_rbms.keywords["only_with"] | {"teacher": ANY_RUN}
 _of_step, _of_inverse = _only_with("schedule", "step"), _only_with("schedule", "inverse")
 _of_decays = _only_with("schedule", "step", "inverse")
 
@@ -86,11 +88,17 @@ class Augmenting(Options):
 
 
 class Pretraining(Options):
-    """Pretraining without labels."""
+    """Images without labels."""
 
     pretrain: str | None = choice(None, "First trains RBMs on the images alone.", ("cdbn", "dbn"))
-    unlabelled: str | None = _of_rbms(
-        None, "More images: a folder or .npz.", one_line, is_path=True
+    teacher: str | None = option(
+        None,
+        "An earlier run, whose answers for --unlabelled are learnt too.",
+        one_line,
+        is_path=True,
+    )
+    unlabelled: str | None = option(
+        None, "More images: a folder or .npz.", one_line, is_path=True, only_with=_UNLABELLED
     )
     pretrain_epochs: int | None = _of_rbms(None, "Epochs for each RBM.", whole_number)
     pretrain_batch_size: int | None = _of_rbms(None, "Images a batch.", whole_number)

@@ -21,6 +21,7 @@ from rikeras.training.distribution import join_cluster
 from rikeras.training.optimizing import build_optimizer
 from rikeras.training.options import Optimizing
 from rikeras.training.specs import FROM_SCRATCH
+from rikeras.training.teaching import Teacher
 from rikeras.training.validating import can_judge
 
 MOMENTUM_LEARNING_RATE = 0.02
@@ -50,6 +51,8 @@ def load_data(config: TrainConfig) -> tuple[Dataset, TrainConfig]:
         splits = with_unlabelled(splits, more)
     if config.labels and not task.is_dense:  # Scenes are chosen before they are cut up.
         splits = with_few_labels(splits, config.labels, config.seed, task.strata)
+    if config.teacher:
+        splits = Teacher(config.teacher).teach(splits, config.unlabelled)
     config.spec.check_data(splits.train)
     return splits, completed(config, splits)
 
@@ -70,7 +73,7 @@ def completed(config: TrainConfig, splits: Dataset) -> TrainConfig:
 
 def _with_defaults(config: TrainConfig, splits: Dataset) -> TrainConfig:
     """Fills every unset training field, so that flags.txt outlives a change of defaults."""
-    spec, train = config.spec, splits.train
+    spec, train = config.spec, splits.fitted
     defaults = DEFAULTS | spec.defaults | splits.task.defaults(train.labels)
     if not spec.has_epochs:
         # Turning the test images then takes about as long as the training did.
@@ -105,7 +108,7 @@ def _with_defaults(config: TrainConfig, splits: Dataset) -> TrainConfig:
 
 def steps_per_epoch(config: TrainConfig, splits: Dataset) -> int:
     """Kept out of flags.txt unless it was given, so that the file suits other data too."""
-    return config.steps_per_epoch or math.ceil(len(splits.train) / config.batch_size)
+    return config.steps_per_epoch or math.ceil(len(splits.fitted) / config.batch_size)
 
 
 def build_model(config: TrainConfig, splits: Dataset) -> keras.Model:
