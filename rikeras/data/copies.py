@@ -4,6 +4,8 @@ An image is summed up by the harmonics of its brightness around rings. A turn ch
 phases, so their sizes find the candidates, and their phases then show whether two images align.
 """
 
+from typing import Any
+
 import numpy as np
 
 from rikeras.data.store import Images, band_range, chunks
@@ -11,9 +13,13 @@ from rikeras.geometry.resizing import LUMA, resize
 
 SIDE, RINGS, HARMONICS, SEARCHED_HARMONICS, ANGLES = 32, 15, 16, 8, 256
 CHECKED, USUAL = 12, slice(-3, None)  # Of so many nearest, to be aligned; and to compare them with.
-NEAREST = 40  # An image with more copies than this seems to lie among its usual neighbours.
+NEAREST, CROWD = 40, 4
 # A copy's difference is below these shares of the images' contrast, and of their neighbours'.
 OF_CONTRAST, OF_NEIGHBOURS = 0.25, 0.28
+# Two parts from one mould are alike too, but not in their faint detail, down to about this size.
+LEAST_AGREEMENT, FAINTEST = 0.72, 0.05
+# An image with dozens of copies has no other neighbours to stand out from, and must agree better.
+SURE_AGREEMENT, SURE_OF_CONTRAST = 0.98, 0.05
 # Recompression leaves little of an image as flat as water, so its faint pattern is compared too.
 FLAT_CONTRAST, FLAT_DIFFERENCE = 7, 1.3  # In 255ths of the pixels' range.
 FLAT_SIDE, FLAT_BLUR = 64, 8
@@ -28,13 +34,27 @@ AREAS = np.sqrt(RADII / RADII.sum(), dtype=np.float32)
 def find_copies(*sets: Images) -> np.ndarray:
     """A number for each image of the sets in turn, which only its copies share."""
     every = np.concatenate([harmonics(images) for images in sets if len(images)])
-    if (count := len(every)) < 2:
-        return np.arange(count)
-    level = np.ptp([band_range(each) for each in sets if len(each)]) / 255 or 1
-    every /= level
+    every /= np.ptp([band_range(each) for each in sets if len(each)]) / 255 or 1
+    images, numbers = (
+        [(each, row) for each in sets for row in range(len(each))],
+        np.arange(len(every)),
+    )
+    while len(firsts := np.unique(numbers, return_index=True)[1]) > 1:
+        found = _linked(every[firsts], [images[row] for row in firsts])
+        numbers = found[numbers]
+        if np.bincount(found).max() < CROWD:  # Or they may have hidden further copies.
+            break
+    return numbers
+
+
+def _linked(every: np.ndarray, images: list[tuple[Images, int]]) -> np.ndarray:
+    """The same numbers, from each image's nearest neighbours alone. It overwrites `every`."""
+    count = len(every)
     near, gaps = _nearest(np.abs(every[..., :SEARCHED_HARMONICS]).reshape(count, -1))
     rows = np.arange(count)
-    usual = np.median([_distances(every, rows, each) for each in near[:, USUAL].T], axis=0)
+    usual = np.median(
+        [_in_pairs(_distances, every, rows, each) for each in near[:, USUAL].T], axis=0
+    )
     usual = usual if count > CHECKED else np.full(count, np.inf)
     means = every[..., 0].real @ AREAS
     every[..., 0] -= means[:, None] * AREAS
@@ -42,14 +62,19 @@ def find_copies(*sets: Images) -> np.ndarray:
 
     # The sizes differ by no more than the aligned images do, so most pairs need no aligning.
     limit = np.maximum(OF_NEIGHBOURS * usual, FLAT_DIFFERENCE * (contrast < FLAT_CONTRAST))
+    limit = np.maximum(limit, SURE_OF_CONTRAST * contrast)
     first, places = np.nonzero(gaps[:, :CHECKED] <= limit[:, None])
     first, second = np.unique(np.sort([first, near[first, places]], axis=0), axis=1)
-    patterns, stronger = _distances(every, first, second), contrast[[first, second]].max(axis=0)
+    patterns, stronger = (
+        _in_pairs(_distances, every, first, second),
+        contrast[[first, second]].max(axis=0),
+    )
     whole = np.hypot(patterns, means[first] - means[second])
     is_copy = (patterns <= OF_CONTRAST * stronger) & (whole <= OF_CONTRAST * stronger + 0.01)
-    is_copy &= whole <= OF_NEIGHBOURS * usual[[first, second]].min(axis=0) + 0.01
+    stands_out = whole <= OF_NEIGHBOURS * usual[[first, second]].min(axis=0) + 0.01
+    agreement = _in_pairs(_agreement, every, first, second)
+    is_copy &= agreement > np.where(stands_out, LEAST_AGREEMENT, SURE_AGREEMENT)
     is_faint = (stronger < FLAT_CONTRAST) & (whole < FLAT_DIFFERENCE)
-    images = [(each, row) for each in sets for row in range(len(each))]
     for pair in np.flatnonzero(is_faint & ~is_copy):
         both = (each[row] for each, row in (images[first[pair]], images[second[pair]]))
         is_copy[pair] = _are_flat_copies(*both)
@@ -90,20 +115,29 @@ def harmonics(images: Images) -> np.ndarray:
     return np.concatenate(found)
 
 
-def _aligned_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Between pairs of `harmonics`, at the turn and the mirror that bring them nearest."""
-    level = np.square((first - second)[..., 0].real).sum(axis=1)
-    first, second = (x[..., 1:].astype(complex) for x in (first, second))
-    turns = np.exp(2j * np.pi * np.outer(np.arange(1, HARMONICS), np.arange(ANGLES)) / ANGLES)
-    products = [((first * x).sum(axis=1) @ turns).real.max(axis=1) for x in (second, second.conj())]
-    energy = sum(np.square(np.abs(x)).sum(axis=(1, 2)) for x in (first, second))
-    return np.sqrt(level + np.maximum(0, energy - 2 * np.maximum(*products)))
+    energy = (np.square(np.abs(first)) + np.square(np.abs(second))).sum(axis=(1, 2))
+    return np.sqrt(np.maximum(0, energy - 2 * _best_match(first, second)))
 
 
-def _distances(every: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _agreement(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Up to 1. A faint harmonic counts as much as a strong one, and so a scratch as an outline."""
+    energy = np.square(np.abs(first)) + np.square(np.abs(second))
+    weights = (np.arange(HARMONICS) > 0) / (energy + FAINTEST**2)
+    return (2 * _best_match(first * weights, second) + 1) / ((energy * weights).sum((1, 2)) + 1)
+
+
+def _best_match(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    turns = np.exp(2j * np.pi * np.outer(np.arange(HARMONICS), np.arange(ANGLES)) / ANGLES)
+    products = (((first * x).sum(axis=1) @ turns).real for x in (second, second.conj()))
+    return np.maximum(*products).max(axis=1)
+
+
+def _in_pairs(compare: Any, every: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     cuts = range(PAIRS_AT_ONCE, len(first), PAIRS_AT_ONCE)
     pairs = zip(np.split(first, cuts), np.split(second, cuts), strict=True)
-    return np.concatenate([_aligned_distances(every[a], every[b]) for a, b in pairs])
+    return np.concatenate([compare(*(every[x].astype(complex) for x in each)) for each in pairs])
 
 
 def _nearest(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

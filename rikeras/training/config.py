@@ -198,6 +198,10 @@ class ReviewConfig(Options, fields=[x for x in merged(*GROUPS) if x.name in OF_R
 
     output_dir: str = option("review", "Gets review.html and review.csv.", one_line)
 
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
 
 def having(trait: str) -> list[str]:
     return [name for name, field in TrainConfig.options().items() if field.metadata.get(trait)]

@@ -45,7 +45,7 @@ def describe_data(splits: Dataset, warnings: Iterable[str]) -> str:
         lines.append(f"Each group stays in one part: {groups}.")
     every = [part.copies for part in splits.parts.values() if part.copies is not None]
     if every and (extra := sum(map(len, every)) - len(set(np.concatenate(every)))):
-        lines.append(f"Of the images, {extra:,} are copies of others, perhaps turned or resized.")
+        lines.append(f"Copies of other images, perhaps turned or resized: {extra:,}.")
     return "\n".join([*lines, *left_out_lines(loader.left_out), *warnings])
 
 
@@ -79,10 +79,10 @@ def _copies(splits: Dataset) -> list[str]:
             )
     if splits.task.is_dense:
         return warnings
-    places: dict[Any, dict[bytes, str]] = defaultdict(dict)  # An image -> a label -> where.
+    places: dict[bytes, dict[bytes, str]] = defaultdict(dict)  # An image -> a label -> where.
     for name, part in splits.parts.items():
         names = part.files or [f"{name} image {row}" for row in range(len(part))]
-        for digest, label, where in zip(found[name], digests(part, "labels"), names, strict=True):
+        for digest, label, where in zip(digests(part), digests(part, "labels"), names, strict=True):
             places[digest].setdefault(label, where)
     if torn := [" and ".join([*each.values()][:2]) for each in places.values() if len(each) > 1]:
         warnings.append(

@@ -37,6 +37,10 @@ PAGE, TABLE, HEADER = "review.html", "review.csv", ("path", "problem", "score", 
 BACKBONE, MOST_SHOWN = "resnet18", 96
 # The scores of copies: with another label, in another part, and harmless but for their weight.
 TORN, LEAKED, REPEATED = 1.0, 0.9, 0.3
+NOT_CHECKED = {
+    "label": "Labels were not judged: that needs two or more classes, with several images in each.",
+    "outlier": "Odd images were not looked for, as there are too few different ones.",
+}
 
 
 class Finding(NamedTuple):
@@ -62,40 +66,49 @@ def review(config: ReviewConfig) -> Path:
     }
     loader = Loader(skip_unreadable=True)
     task, every, parts = _load(TrainConfig(**given), loader)
-    findings, notes = _duplicates(every, parts), [*loader.found.notes, *loader.found.warnings]
+    say(f"Reviewing {len(every):,} images of {config.data}")
+    found: dict[str, list[Finding] | None] = {
+        "label": None,
+        "duplicate": _duplicates(task, every, parts),
+        "outlier": None,
+    }
+    notes = [*loader.found.notes, *loader.found.warnings]
     try:
-        findings += _by_features(task, every, _features(every, config))
+        if np.any(every.copies):  # One image alone has nothing to be compared with.
+            features = _features(every, config)
+            found |= {
+                "label": _labels(task, every, features),
+                "outlier": _outliers(every, features),
+            }
+        notes += [why for problem, why in NOT_CHECKED.items() if found[problem] is None]
     except NoWeights as error:
         notes.append(f"Only duplicates were looked for. {error}")
-    if not task:
-        notes.append(
-            "Labels were not judged: that needs one class for each image, of at least two."
-        )
-    findings.sort(key=lambda each: -each.score)
+    for each in filter(None, found.values()):
+        each.sort(key=_badness)
+    findings = sorted(itertools.chain(*filter(None, found.values())), key=_badness)
 
     table, names = io.StringIO(), every.files
     write_row(table, HEADER)
     for row, problem, score, detail, _ in findings:
         write_row(table, [path_cell(names[row]), problem, round(score, 4), text_cell(detail)])
-    found = {
-        x: [each for each in findings if each.problem == x]
-        for x in ("label", "duplicate", "outlier")
-    }
     context: Any = {"found": found, "images": every.images, "paths": [*map(Path, names)]}
     context |= {"notes": notes, "left_out": loader.left_out, "most": MOST_SHOWN}
     page = render("training/review.html", **context)
     folder.mkdir(parents=True, exist_ok=True)
     write_text(folder / TABLE, table.getvalue(), ENCODING)
     write_text(folder / PAGE, page)
-    counts = "Doubtful labels: {:,}. Duplicates: {:,}. Odd images: {:,}.".format(
-        *map(len, found.values())
-    )
-    say("\n".join([*notes, *left_out_lines(loader.left_out), f"Images: {len(every):,}. {counts}"]))
+    counts = ("not checked" if each is None else f"{len(each):,}" for each in found.values())
+    summary = "Doubtful labels: {}. Duplicates: {}. Odd images: {}.".format(*counts)
+    say("\n".join([*notes, *left_out_lines(loader.left_out), summary]))
     return folder / PAGE
 
 
-def _load(config: TrainConfig, loader: Loader) -> tuple[Task | None, Part, np.ndarray]:
-    """The task, if it has classes; every image; and the part that each is in."""
+def _badness(finding: Finding) -> float:
+    return -finding.score
+
+
+def _load(config: TrainConfig, loader: Loader) -> tuple[Task, Part, np.ndarray]:
+    """The task, with `names` only if it has classes; every image; and the part that each is in."""
     task, source = TASKS[(config := config.with_task()).task].of(config), config.data
     if task.is_dense:
         raise InputError("Masks cannot be reviewed; to check the images, give their folder alone.")
@@ -123,12 +136,12 @@ def _load(config: TrainConfig, loader: Loader) -> tuple[Task | None, Part, np.nd
     )
     where = np.repeat([*parts], [*map(len, parts.values())])
     if not task.has_classes or len(np.unique(labels)) < 2:
-        return None, every, where
+        return task, every, where
     task = task.learn({"train": every}, source)
     return task, every.labelled(task.targets(labels, "train")), where
 
 
-def _duplicates(every: Part, parts: np.ndarray) -> list[Finding]:
+def _duplicates(task: Task, every: Part, parts: np.ndarray) -> list[Finding]:
     """Each copy but the first, so that removing all of them loses no image."""
     firsts: dict[int, int] = {}
     found, names = [], every.files
@@ -136,7 +149,7 @@ def _duplicates(every: Part, parts: np.ndarray) -> list[Finding]:
         if (first := firsts.setdefault(number, row)) == row:
             continue
         score, remark = REPEATED, ""
-        if np.any(every.labels[row] != every.labels[first]):
+        if task.answer_stays and np.any(every.labels[row] != every.labels[first]):
             score, remark = TORN, ", which has another label"
         elif parts[row] != parts[first]:
             score, remark = LEAKED, f", which is in the {parts[first]} part"
@@ -160,18 +173,24 @@ def _features(every: Part, config: Any) -> np.ndarray:
     return features
 
 
-def _by_features(task: Task | None, every: Part, features: np.ndarray) -> list[Finding]:
-    strata = every.labels if task else np.zeros(len(every), int)
-    found = [
-        Finding(row, "outlier", 1 - 1 / far, f"{far:.1f} times as far from the others as is usual")
-        for row, far in suspects.outliers(features, every.copies).items()  # type: ignore[arg-type]
+def _outliers(every: Part, features: np.ndarray) -> list[Finding] | None:
+    if (odd := suspects.outliers(features, np.asarray(every.copies))) is None:
+        return None
+    detail = "{:.1f} times as far from the others as is usual".format
+    return [Finding(row, "outlier", 1 - 1 / far, detail(far)) for row, far in odd.items()]
+
+
+def _labels(task: Task, every: Part, features: np.ndarray) -> list[Finding] | None:
+    if not task.names:
+        return None
+    labels = every.labels
+    groups = np.arange(len(every)) if (kin := every.kin(labels)) is None else kin
+    if (wrong := suspects.wrong_labels(task, features, labels, groups)) is None:
+        return None
+    detail = "labelled {}, but looks like {}".format
+    return [
+        Finding(
+            row, "label", (1 + other - own) / 2, detail(*map(task.text, (labels[row], likelier)))
+        )
+        for row, (likelier, own, other) in wrong.items()
     ]
-    if not task:
-        return found
-    groups = np.arange(len(every)) if (kin := every.kin(strata)) is None else kin
-    for row, (likelier, own, other) in suspects.wrong_labels(
-        task, features, strata, groups
-    ).items():
-        detail = f"labelled {task.text(strata[row])}, but looks like {task.text(likelier)}"
-        found.append(Finding(row, "label", (1 + other - own) / 2, detail))
-    return found

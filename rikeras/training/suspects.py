@@ -14,16 +14,16 @@ FENCE = 3  # Tukey's far fence: so many times the middle half's spread, above th
 
 def wrong_labels(
     task: Task, features: np.ndarray, labels: np.ndarray, groups: np.ndarray
-) -> dict[int, tuple[int, float, float]]:
+) -> dict[int, tuple[int, float, float]] | None:
     """By row: the likelier class, the label's probability, and that class's.
 
-    Each image is judged by a linear head that saw neither it nor its group.
+    Each image is judged by a linear head that saw neither it nor its group. None if there is none.
     """
     from scipy.special import softmax
 
     folds = heads.make_folds(labels, groups, seed=0)
     if not (judged := folds != heads.UNSCORED).any():
-        return {}
+        return None
     some = sampled_rows(len(labels), CHOOSING_IMAGES)
     sample, weights = features[some].astype(float), np.ones(len(some))
     trial = heads.try_penalties(task, sample @ sample.T, labels[some], weights, folds[some])
@@ -41,11 +41,11 @@ def wrong_labels(
     }
 
 
-def outliers(features: np.ndarray, copies: np.ndarray) -> dict[int, float]:
+def outliers(features: np.ndarray, copies: np.ndarray) -> dict[int, float] | None:
     """By row: its distance from the images that are not its copies, over the median distance."""
     distinct = np.unique(copies, return_index=True)[1]
     if len(distinct) < LEAST_COMPARED:
-        return {}
+        return None
     known = distinct[sampled_rows(len(distinct), MOST_REMEMBERED)]
     novelty, scores = Novelty.fit(features[known].astype("f4"), known), np.empty(len(features))
     for start in range(0, len(features), AT_ONCE):

@@ -45,6 +45,20 @@ def test_faint_water_is_known_by_its_ripples():
     assert list(numbers[120:]) == list(numbers[60:65]) and len(set(numbers)) > 115
 
 
+def test_parts_from_one_mould_are_not_copies():
+    rng, places = np.random.default_rng(0), np.indices((32, 32)) - 15.5
+    radii = np.hypot(*(places[:, None] - rng.integers(-3, 4, (2, 60, 1, 1)) / 4))
+    washers = 30 + 170 * np.clip(4 - np.abs(radii - 7), 0, 1) + rng.normal(0, 1, radii.shape)
+    washers[::2, 8, 14:17] -= 60
+    numbers = find_copies(np.uint8([*washers, np.rot90(washers[5])])[..., None])
+    assert len(set(numbers)) >= 58 and numbers[-1] == numbers[5]
+
+
+def test_dozens_of_turns_of_an_image_are_one_set():
+    turned = [Image.fromarray(x).rotate(a, 3) for x in TEXTURES[:4] for a in range(0, 360, 5)]
+    assert list(find_copies(np.stack(turned))) == list(np.arange(4).repeat(72))
+
+
 def test_no_two_of_the_sample_digits_are_copies(digits):
     assert len(set(find_copies(digits.images[:2000]))) == 2000
 

@@ -58,4 +58,12 @@ def test_a_loose_folder_with_no_weights_still_gives_its_duplicates(source, offli
     save("set/train/green/again.png", picture(2, [90, 170, 90])[::-1])
     rows, said = reviewed("--data=set/train/green")
     assert [(Path(x["path"]).name, x["problem"]) for x in rows] == [("again.png", "duplicate")]
-    assert "Only duplicates" in said and "Labels were not judged" in said
+    assert "Only duplicates" in said and "Doubtful labels: not checked" in said
+
+
+def test_a_turned_copy_may_have_another_angle_and_one_image_is_not_compared():
+    save("a.png", picture(0, [90, 170, 90]))
+    save("b.png", np.rot90(picture(0, [90, 170, 90])))
+    Path("angles.csv").write_text("path,angle\na.png,10\nb.png,100\n")
+    rows, said = reviewed("--data=angles.csv", "--task=angle")
+    assert [row["detail"] for row in rows] == ["copy of a.png"] and "were not looked for" in said
