@@ -10,11 +10,10 @@ import time
 import numpy as np
 from race.protocol import (
     ESCNN_ENVIRONMENT,
-    INFERENCE_BATCH,
     KERAS_ENVIRONMENT,
     NETWORKS,
-    TRAINING_BATCH,
     Remote,
+    UNet,
 )
 from timing import median_and_quartiles, print_row
 
@@ -58,23 +57,24 @@ def start(name, network, escnn_python, environment):
 def compare(network, escnn_python, rounds):
     contenders = {}
     print_row(network, *START)
-    for name in ("rikeras", "escnn", "stock"):
+    for name in ("rikeras", "escnn", "stock")[: 2 if isinstance(NETWORKS[network], UNet) else 3]:
         contenders[name], figures = start(name, network, escnn_python, ESCNN_ENVIRONMENT)
         if name == "escnn":  # Its quickest allocator may not be its leanest.
             untuned, others = start(name, network, escnn_python, {})
             untuned.close()
             figures = np.minimum(figures, others)
         print_row(name, *(f"{each:.1f}" for each in figures))
-    contenders["stock"]("prepare_product", PRODUCT_SIDE)
+    contenders["rikeras"]("prepare_product", PRODUCT_SIDE)
 
-    for task, batch, passes in (("training", TRAINING_BATCH, 3), ("inference", INFERENCE_BATCH, 1)):
+    for task, passes in (("training", 3), ("inference", 1)):
+        batch, side = NETWORKS[network].batch(task)
         entries = {
             name: (contender, best_setting(contender, contender(f"prepare_{task}")))
             for name, contender in contenders.items()
         }
-        seconds = take_turns(entries | {"product": (contenders["stock"], "product")}, rounds)
+        seconds = take_turns(entries | {"product": (contenders["rikeras"], "product")}, rounds)
         gflops = 2 * PRODUCT_SIDE**3 / np.median(seconds.pop("product")) / 1e9
-        flop = passes * batch * NETWORKS[network].plain_flop()
+        flop = passes * batch * side**2 * NETWORKS[network].plain_flop()
         print_row(
             task, "Setting", "Images a second", "Ours over it", f"Effective, of {gflops:.0f} GFLOPS"
         )
@@ -82,7 +82,7 @@ def compare(network, escnn_python, rounds):
             print_row(
                 name,
                 entries[name][1],
-                median_and_quartiles(batch / each, 0),
+                median_and_quartiles(batch / each, 1),
                 median_and_quartiles(each / seconds["rikeras"]),
                 f"{flop / np.median(each) / 1e9 / gflops:.0%}",
             )

@@ -23,6 +23,7 @@ OWNERS = {
     "_flatten_layers": "model",
     "_functional": "sequential",
     "_get_variable_index": "optimizer",
+    "_nodes_by_depth": "model",
     "_should_use_adamw": "optimizer",
     "_standardize_inputs": "model",
     "_symbolic_build": "model",

@@ -1,20 +1,22 @@
-"""`build_invariant_model`'s architecture in escnn, and the network of escnn's own example."""
+"""Our networks' architectures in escnn, and the network of escnn's own example."""
 
 import copy
+import itertools
 
 import torch
 from escnn import gspaces, nn
-from protocol import CLASSES, ROTATIONS
+from protocol import CLASSES, UNet
 
-PLANE = gspaces.rot2dOnR2(ROTATIONS)
-
-
-def pixels(channels):
-    return nn.FieldType(PLANE, channels * [PLANE.trivial_repr])
+ROTATIONS = 8
+PLANE, SQUARE = gspaces.rot2dOnR2(ROTATIONS), gspaces.rot2dOnR2(4)
 
 
-def fields(count):
-    return nn.FieldType(PLANE, count * [PLANE.regular_repr])
+def pixels(channels, plane=PLANE):
+    return nn.FieldType(plane, channels * [plane.trivial_repr])
+
+
+def fields(count, plane=PLANE):
+    return nn.FieldType(plane, count * [plane.regular_repr])
 
 
 def conv(before, after, size, padding=None):
@@ -53,8 +55,39 @@ class OrientationMean(torch.nn.Module):
         return maps.reshape(maps.shape[0], -1, ROTATIONS).mean(2)
 
 
+class UNetTwin(torch.nn.Module):
+    """It pools and enlarges with PyTorch's own operations, which suit even sides alone."""
+
+    def __init__(self, network):
+        super().__init__()
+
+        def convolve(*kinds):
+            pairs = itertools.pairwise(kinds)
+            return Plain(*(x for a, b in pairs for x in (conv(a, b, 3), *norm_and_relu(b))))
+
+        kinds = [fields(count, SQUARE) for count in network.filters]
+        befores = [pixels(network.channels, SQUARE), *kinds]
+        self.down = torch.nn.ModuleList(map(convolve, befores, kinds, kinds))
+        self.narrow = torch.nn.ModuleList(
+            Plain(conv(b, a, 1)) for a, b in itertools.pairwise(kinds)
+        )
+        self.up = torch.nn.ModuleList(convolve(kind, kind) for kind in kinds[:-1])
+        self.head = torch.nn.Conv2d(network.filters[0], network.classes, 1)
+
+    def forward(self, x):
+        skips = []
+        for level, block in enumerate(self.down):
+            skips.append(x := block(torch.nn.functional.avg_pool2d(x, 2) if level else x))
+        for level in reversed(range(len(self.up))):
+            x = torch.nn.functional.interpolate(self.narrow[level](x), None, 2.0, "bilinear")
+            x = self.up[level](x + skips[level])
+        return self.head(x.unflatten(1, (-1, 4)).mean(2))
+
+
 def twin(network):
     """Between stages it has a plain average, which costs less than our smooth one."""
+    if isinstance(network, UNet):
+        return UNetTwin(network)
     kind = fields(network.filters[0])
     stem = conv(pixels(network.channels), kind, 5), nn.ReLU(kind, inplace=True)
     layers = [Plain(*stem), torch.nn.AvgPool2d(2), Plain(nn.InnerBatchNorm(kind))]

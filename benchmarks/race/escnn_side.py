@@ -8,11 +8,9 @@ import escnn_networks
 import numpy as np
 import torch
 from protocol import (
-    CLASSES,
-    INFERENCE_BATCH,
     NETWORKS,
     THREADS,
-    TRAINING_BATCH,
+    UNet,
     peak_megabytes,
     seconds_each,
     serve,
@@ -47,8 +45,8 @@ class Contender:
         """Made on first use, so that the compiler's memory is not counted against escnn."""
         return torch.compile(self.model)
 
-    def _images(self, count, layout):
-        side, _, channels = self.network.shape
+    def _images(self, task, layout):
+        (count, side), channels = self.network.batch(task), self.network.channels
         return torch.rand(count, channels, side, side).contiguous(memory_format=LAYOUTS[layout])
 
     def _step(self, model, images, labels):
@@ -57,8 +55,10 @@ class Contender:
         self.optimizer.step()
 
     def prepare_training(self):
-        labels = torch.randint(CLASSES, (TRAINING_BATCH,))
-        batches = {layout: self._images(TRAINING_BATCH, layout) for layout in LAYOUTS}
+        count, side = self.network.batch("training")
+        shape = (count, side, side) if isinstance(self.network, UNet) else (count,)
+        labels = torch.randint(self.network.classes, shape)
+        batches = {layout: self._images("training", layout) for layout in LAYOUTS}
         self.actions = {
             name: partial(self._step, self.model, x, labels) for name, x in batches.items()
         }
@@ -71,7 +71,7 @@ class Contender:
         self.actions = {}
         torch.set_grad_enabled(False)
         for layout, memory_format in LAYOUTS.items():
-            images = self._images(INFERENCE_BATCH, layout)
+            images = self._images("inference", layout)
             expected = self.model.eval()(images)
             for name, finish in FINISHES.items():
                 model = escnn_networks.exported(self.model).eval().to(memory_format=memory_format)

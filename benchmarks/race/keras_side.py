@@ -8,10 +8,9 @@ from pathlib import Path
 import tensorflow as tf
 from protocol import (
     CLASSES,
-    INFERENCE_BATCH,
     NETWORKS,
     THREADS,
-    TRAINING_BATCH,
+    UNet,
     peak_megabytes,
     seconds_each,
     serve,
@@ -19,6 +18,7 @@ from protocol import (
 
 import rikeras
 from rikeras.serving import export_model
+from rikeras.tasks.segment import Segment
 
 sys.path.append(str(Path(__file__).parents[1]))
 from against_plain_cnn import plain_twin
@@ -34,6 +34,10 @@ class Contender:
     def build(self, name, stock=False):
         self.network = network = NETWORKS[name]
         start = time.perf_counter()
+        if isinstance(network, UNet):
+            self.model = rikeras.build_unet_model(network.shape, network.classes)
+            self.model.compile("adam", "sparse_categorical_crossentropy")
+            return time.perf_counter() - start
         self.model = rikeras.build_invariant_model(
             network.shape,
             CLASSES,
@@ -50,9 +54,14 @@ class Contender:
         self.model.compile("adam", "sparse_categorical_crossentropy")
         return time.perf_counter() - start
 
+    def _images(self, task):
+        count, side = self.network.batch(task)
+        return tf.random.uniform((count, side, side, self.network.channels))
+
     def prepare_training(self):
-        images = tf.random.uniform((TRAINING_BATCH, *self.network.shape))
-        labels = tf.random.uniform((TRAINING_BATCH,), 0, CLASSES, "int32")
+        images = self._images("training")
+        shape = images.shape[: 3 if isinstance(self.network, UNet) else 1]
+        labels = tf.random.uniform(shape, 0, self.network.classes, "int32")
         batches = iter(tf.data.Dataset.from_tensors((images, labels)).repeat())
         self.model._symbolic_build(data_batch=(images, labels))  # As `rikeras train` does.
         self.model.make_train_function()  # The step that `fit` runs.
@@ -60,10 +69,12 @@ class Contender:
         return ["fit"]
 
     def prepare_inference(self):
+        names = list(map(str, range(self.network.classes)))
         with tempfile.TemporaryDirectory() as folder:
-            version = export_model(self.model, list(map(str, range(CLASSES))), folder)
+            task = Segment(names=names) if isinstance(self.network, UNet) else names
+            version = export_model(self.model, task, folder)
             self.loaded = tf.saved_model.load(str(version))
-        images = tf.random.uniform((INFERENCE_BATCH, *self.network.shape))
+        images = self._images("inference")
         signature = self.loaded.signatures["serving_default"]
         self.actions["SavedModel"] = answer = lambda: signature(images=images)["probabilities"]
         tf.debugging.assert_near(answer(), self.model(images), atol=1e-4)

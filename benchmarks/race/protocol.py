@@ -5,6 +5,7 @@ with one JSON line. This module needs only the standard library.
 """
 
 import dataclasses
+import itertools
 import json
 import os
 import resource
@@ -13,8 +14,7 @@ import sys
 import time
 from pathlib import Path
 
-CLASSES, ROTATIONS, THREADS = 10, 8, os.cpu_count()
-TRAINING_BATCH, INFERENCE_BATCH = 32, 64
+CLASSES, THREADS = 10, os.cpu_count()
 KERAS_ENVIRONMENT = {"TF_ENABLE_ONEDNN_OPTS": "1", "TF_CPP_MIN_LOG_LEVEL": "3"}  # As our command.
 # Otherwise PyTorch hands large maps back to the system, and loses a third of its speed.
 ESCNN_ENVIRONMENT = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)}
@@ -29,19 +29,42 @@ class Network:
     width: str
     filters: tuple[int, ...]
     kernel_size: int
+    rotations: int = 8
+    classes = CLASSES
 
     @property
     def shape(self):
         return self.side, self.side, self.channels
 
+    def batch(self, task):
+        """The number of images, and their side."""
+        return 32 if task == "training" else 64, self.side
+
     def plain_flop(self):
-        """In one image's forward pass through ordinary convolutions."""
-        widths = [ROTATIONS * count for count in self.filters]
+        """In one pixel's share of the forward pass, through ordinary convolutions."""
+        widths = [self.rotations * count for count in self.filters]
         products = self.side**2 * 25 * self.channels * widths[0] + 4 * widths[-1] ** 2
         for stage, (before, width) in enumerate(zip(widths[:1] + widths, widths, strict=False)):
             shortcut = 0 if before == width else before * width
             cell = self.kernel_size**2 * (before + width) * width + shortcut
             products += (self.side // 2 ** (stage + 1)) ** 2 * cell
+        return 2 * products / self.side**2
+
+
+class UNet(Network):
+    """`build_unet_model`'s default. It trains on crops, and predicts a tile of a scene."""
+
+    classes = 2
+
+    def batch(self, task):
+        return (8, self.side) if task == "training" else (1, 512)
+
+    def plain_flop(self):
+        widths = [self.rotations * count for count in self.filters]
+        products = 9 * widths[0] * (self.channels + widths[0])
+        for level, (before, width) in enumerate(itertools.pairwise(widths), 1):
+            products += (9 * (before + width) + before) * width / 4**level
+            products += 9 * before**2 / 4 ** (level - 1)
         return 2 * products
 
 
@@ -49,6 +72,7 @@ NETWORKS = {
     "narrow": Network(28, 1, "small", (8, 16), 5),
     "small": Network(64, 3, "small", (4, 8, 16), 3),
     "wide": Network(16, 3, "xlarge", (64,), 5),
+    "unet": UNet(64, 3, "small", (8, 16, 32, 32), 3, 4),
 }
 
 

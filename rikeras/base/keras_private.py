@@ -37,6 +37,12 @@ def graph_of(model: keras.Model) -> keras.Model:
     return model._functional if isinstance(model, keras.Sequential) else model
 
 
+def calls_in(model: keras.Layer) -> list[tuple[Any, list[Tensor], list[Tensor]]]:
+    """For a functional model, each call in its graph: the layer, its inputs and its outputs."""
+    nodes = (node for each in getattr(model, "_nodes_by_depth", {}).values() for node in each)
+    return [(node.operation, node.input_tensors, node.output_tensors) for node in nodes]
+
+
 def checked_input(model: keras.Model, images: Any) -> Tensor:
     """What calling the model would do: check the shape, cast, and add a missing channel axis."""
     model._assert_input_compatibility(images)

@@ -129,7 +129,7 @@ COMMANDS = {
     "export": Command(
         _export,
         ExportConfig,
-        "--run=RUN [--export_dir=DIR] [--tflite] [--onnx]",
+        "--run=RUN [--export_dir=DIR] [--tflite] [--int8] [--onnx]",
         "Writes a run's model as the next version for TensorFlow Serving, and prints its folder.",
         "--run=runs/invariant-1 --tflite",
     ),

@@ -21,7 +21,7 @@ LEAST_AGREEMENT, FAINTEST = 0.72, 0.05
 # An image with dozens of copies has no other neighbours to stand out from, and must agree better.
 SURE_AGREEMENT, SURE_OF_CONTRAST = 0.98, 0.05
 # Recompression leaves little of an image as flat as water, so its faint pattern is compared too.
-FLAT_CONTRAST, FLAT_DIFFERENCE = 7, 1.3  # In 255ths of the pixels' range.
+FLAT_CONTRAST, FLAT_DIFFERENCE, FLAT_TINT = 7, 1.3, 2  # In 255ths of the pixels' range.
 FLAT_SIDE, FLAT_BLUR = 64, 8
 # The best turn's match must be so many times what chance gives, and the next best's.
 OVER_CHANCE, OVER_NEXT = 4, 1.5
@@ -34,20 +34,20 @@ AREAS = np.sqrt(RADII / RADII.sum(), dtype=np.float32)
 def find_copies(*sets: Images) -> np.ndarray:
     """A number for each image of the sets in turn, which only its copies share."""
     every = np.concatenate([harmonics(images) for images in sets if len(images)])
-    every /= np.ptp([band_range(each) for each in sets if len(each)]) / 255 or 1
+    every /= (level := np.ptp([band_range(each) for each in sets if len(each)]) / 255 or 1)
     images, numbers = (
         [(each, row) for each in sets for row in range(len(each))],
         np.arange(len(every)),
     )
     while len(firsts := np.unique(numbers, return_index=True)[1]) > 1:
-        found = _linked(every[firsts], [images[row] for row in firsts])
+        found = _linked(every[firsts], [images[row] for row in firsts], level)
         numbers = found[numbers]
         if np.bincount(found).max() < CROWD:  # Or they may have hidden further copies.
             break
     return numbers
 
 
-def _linked(every: np.ndarray, images: list[tuple[Images, int]]) -> np.ndarray:
+def _linked(every: np.ndarray, images: list[tuple[Images, int]], level: float) -> np.ndarray:
     """The same numbers, from each image's nearest neighbours alone. It overwrites `every`."""
     count = len(every)
     near, gaps = _nearest(np.abs(every[..., :SEARCHED_HARMONICS]).reshape(count, -1))
@@ -76,8 +76,9 @@ def _linked(every: np.ndarray, images: list[tuple[Images, int]]) -> np.ndarray:
     is_copy &= agreement > np.where(stands_out, LEAST_AGREEMENT, SURE_AGREEMENT)
     is_faint = (stronger < FLAT_CONTRAST) & (whole < FLAT_DIFFERENCE)
     for pair in np.flatnonzero(is_faint & ~is_copy):
-        both = (each[row] for each, row in (images[first[pair]], images[second[pair]]))
-        is_copy[pair] = _are_flat_copies(*both)
+        both = [each[row] for each, row in (images[first[pair]], images[second[pair]])]
+        tint = np.abs(np.subtract(*(each.mean(axis=(0, 1)) for each in both))).max() / level
+        is_copy[pair] = tint < FLAT_TINT and _are_flat_copies(*both)
     return _connected(first[is_copy], second[is_copy], count)
 
 

@@ -63,11 +63,14 @@ class Remembered(keras.layers.Layer):
         count = min(AT_ONCE, max(1, PIXELS_AT_ONCE // self.backbone.layer.input_shape[1] ** 2))
         for start in range(0, len(new), count):
             rows = new[start : start + count]
-            computed = zip(rows, self._run(images[rows]).numpy(), strict=True)
+            computed = zip(rows, self.compute(images[rows]), strict=True)
             fresh = {keys[row]: features.tobytes() for row, features in computed}
             _execute(*((STORE, each) for each in fresh.items()), (FORGET, [MOST_ROWS]))
             found |= fresh
         return np.stack([np.frombuffer(found[key], np.float32) for key in keys])
+
+    def compute(self, images: np.ndarray) -> np.ndarray:
+        return self._run(images).numpy()
 
     def _key(self, image: np.ndarray) -> bytes:
         digest = self._digest.copy()

@@ -37,7 +37,7 @@ def spans(side: int, cell: int, tile: int) -> list[tuple[slice, slice]]:
 
 class Tiler:
     def __init__(self, model: keras.Model, tile: int | None = None) -> None:
-        self._run, self._tile = folded_function(model), tile or TILE_SIDE
+        self._run, self._tile = folded_function(model, fourier=True), tile or TILE_SIDE
         self._cell = 2 ** sum(isinstance(x, Upsample2D) for x in keras_private.nested_layers(model))
 
     @without_tf32()

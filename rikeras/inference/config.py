@@ -24,6 +24,7 @@ class ExportConfig(OfRun):
     tflite: bool = option(False, "Put model.tflite beside it.")
     onnx: bool = option(False, "Put model.onnx beside it.")
     max_pixels: int | None = option(None, "serve_bytes refuses a larger image.", whole_number)
+    int8: bool = option(False, "Put model-int8.tflite beside it: a frozen model in 8 bits.")
 
 
 class RunConfig(OfRun):

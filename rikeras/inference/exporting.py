@@ -34,4 +34,5 @@ def export(config: ExportConfig) -> Path:
         onnx=config.onnx,
         max_pixels=run.config.max_pixels,
         novelty=run.novelty,
+        int8=config.int8,
     )

@@ -109,22 +109,25 @@ class TurnedConv(Configured):
 
     def call(self, inputs: Tensor) -> Tensor:
         images = fold(inputs)
-        plan = self.plan_for(images)
         if export := export_of(self):
-            relu = self.activation is keras.activations.relu
-            compute = partial(self.folded, images, export, relu=relu)
-            outputs = export.by_batch_size(compute, images, bool(plan))
-            if relu:  # It went before the reshape, to fuse with the convolution.
-                return unfold(outputs, self.orientations, self.filters)
-        else:
-            # On some processors, oneDNN convolves one image hundreds of times as slowly as two.
-            is_alone = images.shape[0] == 1 and not plan and is_float32_on_cpu(images)
-            batch = ops.concatenate([images, images]) if is_alone else images
-            outputs = self._convolve(batch, self._kernels(plan), plan)
-            outputs = outputs[:1] if is_alone else outputs
-            if self.use_bias:  # Broadcasting over a last axis of a few filters would be slow.
-                outputs = ops.add(outputs, ops.tile(self.bias, [self.orientations]))
+            is_relu = self.activation is keras.activations.relu
+            outputs = self.fused(inputs, export, relu=is_relu)
+            return outputs if is_relu else self.activation(outputs)
+        # On some processors, oneDNN convolves one image hundreds of times as slowly as two.
+        plan = self.plan_for(images)
+        is_alone = images.shape[0] == 1 and not plan and is_float32_on_cpu(images)
+        batch = ops.concatenate([images, images]) if is_alone else images
+        outputs = self._convolve(batch, self._kernels(plan), plan)
+        outputs = outputs[:1] if is_alone else outputs
+        if self.use_bias:  # Broadcasting over a last axis of a few filters would be slow.
+            outputs = ops.add(outputs, ops.tile(self.bias, [self.orientations]))
         return self.activation(unfold(outputs, self.orientations, self.filters))
+
+    def fused(self, inputs: Tensor, export: Export, norm: Any = None, relu: bool = False) -> Tensor:
+        """`folded`, on oriented maps and by the quicker path."""
+        compute = partial(self.folded, images := fold(inputs), export, norm=norm, relu=relu)
+        outputs = export.by_batch_size(compute, images, bool(self.plan_for(images)))
+        return unfold(outputs, self.orientations, self.filters)
 
     def folded(
         self, images: Tensor, export: Export, fourier: bool, norm: Any = None, relu: bool = False

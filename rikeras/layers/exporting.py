@@ -10,7 +10,8 @@ from keras import ops
 
 from rikeras.base.arguments import Tensor
 
-MANY_IMAGES = 16  # From here on, a batch is large enough for the Fourier path.
+# The Fourier path pays from so many images, or cells in all, if they fill its tiles.
+MANY_IMAGES, MANY_CELLS, LEAST_TILED_SIDE = 16, 4096, 16
 
 
 class Export(NamedTuple):
@@ -21,14 +22,23 @@ class Export(NamedTuple):
     fourier: bool
 
     def by_batch_size(self, compute: Callable[[bool], Tensor], maps: Tensor, gains: bool) -> Tensor:
-        """`compute(fourier)`. Where that path `gains`, the graph takes it for a large batch."""
+        """`compute(fourier)`. Where that path `gains`, the graph takes it for many cells."""
         if not (self.fourier and gains):
             return compute(False)
-        is_many = ops.shape(maps)[0] >= MANY_IMAGES
+        count, height, width, _ = ops.shape(maps)
+        is_many = count >= MANY_IMAGES
+        if None in tuple(maps.shape[1:3]):
+            is_large = ops.minimum(height, width) >= LEAST_TILED_SIDE
+            is_many = ops.logical_and(is_large, count * height * width >= MANY_CELLS)
         return ops.cond(is_many, lambda: compute(True), lambda: compute(False))
 
 
 EXPORT: ContextVar[Export | None] = ContextVar("export", default=None)
+
+
+def is_quick_export() -> bool:
+    """Whether the graph is for TensorFlow itself, which runs more than TFLite and ONNX do."""
+    return bool((export := EXPORT.get()) and export.fourier)
 
 
 def export_of(layer: keras.Layer) -> Export | None:

@@ -11,6 +11,8 @@ from keras import ops
 from rikeras.base.arguments import InputError, Tensor
 from rikeras.geometry.resizing import smooth_halving
 from rikeras.layers.device import is_float32_on_cpu
+from rikeras.layers.exporting import is_quick_export
+from rikeras.layers.resampling import smoothly_halved
 
 LONGEST_PRODUCT_SIDE = 128  # The cost of pooling as a product grows with the cube of the side.
 
@@ -52,6 +54,8 @@ def centred_halve(images: Tensor, mode: str) -> Tensor:
     is_small = all(isinstance(side, int) and side <= LONGEST_PRODUCT_SIDE for side in sides)
     if mode == "smooth" and is_small and is_float32_on_cpu(images):
         return _halve_by_products(images)
+    if mode == "smooth" and is_quick_export():
+        return smoothly_halved(images)
     return _halve_by_pooling(images, mode)
 
 

@@ -11,6 +11,7 @@ from rikeras.geometry.angles import relative_orientations
 from rikeras.geometry.spectra import spanning_shapes
 from rikeras.layers import spectral
 from rikeras.layers.base_conv import TurnedConv
+from rikeras.layers.exporting import EXPORT
 from rikeras.layers.oriented import count_rotations
 
 USUAL_BATCH = 32  # Assumed where a graph takes any number of images.
@@ -53,13 +54,21 @@ class GroupConv2D(TurnedConv):
     def spectral_plan(self, shape: Any) -> spectral.Plan | None:
         batch, height, width = shape
         size, is_known = self.kernel_size, isinstance(height, int) and isinstance(width, int)
-        if not is_known or self.strides > 1 or size % 2 == 0 or self.rotations % 2:
+        if (
+            not (is_known or EXPORT.get())
+            or self.strides > 1
+            or size % 2 == 0
+            or self.rotations % 2
+        ):
             return None
         if getattr(self.turned_kernels, "__func__", None) is not GroupConv2D.turned_kernels:
             return None  # A subclass has filters of its own.
         channels = self.orientations * self.kernel.shape[-2], self.orientations * self.filters
         blocks = 4 if self.reflections else 2
-        plans = spectral.plans((height, width), size, self.padding, blocks, channels)
+        sides = (height, width) if is_known else (spectral.ANY_SIDE,) * 2
+        plans = spectral.plans(sides, size, self.padding, blocks, channels)
+        if not is_known:
+            plans = [plan for plan in plans if plan.rows.outputs == spectral.ANY_SIDES_TILE]
         return spectral.quickest(plans, batch if isinstance(batch, int) else USUAL_BATCH, size)
 
     def _kernels(self, plan: spectral.Plan | None) -> list[Tensor]:

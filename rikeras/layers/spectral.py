@@ -2,6 +2,8 @@
 
 import dataclasses
 import math
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from keras import ops
@@ -10,8 +12,13 @@ from rikeras.base.arguments import Tensor
 from rikeras.geometry import spectra
 from rikeras.geometry.spectra import Axis
 from rikeras.layers.grid import output_side
+from rikeras.layers.resampling import cells_of
 
 TILE_SIDES = (8, 12, 16)
+ANY_SIDE, ANY_SIDES_TILE = (
+    96,
+    int(__import__("os").environ.get("TILE", 8)),
+)  # What an export plans for, if it takes any size.
 # A Fourier kernel may hold this many numbers, or this many times the ordinary kernel's.
 FREE_KERNEL, KERNEL_GROWTH = 2**24, 7
 # Times on a CPU, in units of one multiplication within an ordinary convolution. They are fitted to
@@ -25,6 +32,7 @@ FIXED_COST = 1e7  # Starting the further operations.
 class Plan:
     """How a map of `sides` is cut into tiles. `blocks` is 2, or 4 with reflections.
 
+    A plan of several tiles suits a map of any other size too.
     `inputs` and `outputs` count channels, with the orientations among them.
     """
 
@@ -40,6 +48,10 @@ class Plan:
     def tiles(self) -> tuple[int, int]:
         height, width = self.output_sides
         return math.ceil(height / self.rows.outputs), math.ceil(width / self.columns.outputs)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.tiles == (1, 1)
 
     @property
     def frequencies(self) -> int:
@@ -69,36 +81,46 @@ class Plan:
         rows, columns, blocks = self.rows, self.columns, self.blocks
         frequencies, inputs, outputs = kernel.shape
         down, across = spectra.analysis(rows, columns, blocks)
-        x = _product(down, self._cut(images), columns.inputs * inputs)
+        sides = ops.shape(images)[1:3]
+        x = _product(down, images if self.is_whole else self._cut(images), columns.inputs * inputs)
         x = _product(across, x, inputs // blocks)
         x = ops.transpose(ops.reshape(x, (-1, frequencies, 2 * inputs)), (1, 0, 2))
         x = ops.matmul(ops.reshape(x, (frequencies, -1, inputs)), kernel)
         x = ops.transpose(ops.reshape(x, (frequencies, -1, 2 * outputs)), (1, 0, 2))
         across, down = spectra.synthesis(rows, columns, blocks)
         x = _product(across, x, outputs // blocks)
-        return self._join(_product(down, x, columns.outputs * outputs), outputs)
+        x = _product(down, x, columns.outputs * outputs)
+        if self.is_whole:
+            return ops.reshape(x, (-1, *self.output_sides, outputs))
+        return self._join(x, sides, outputs)
+
+    def _layout(self, sides: Any) -> Iterator[tuple[Axis, Any, Any]]:
+        """For each axis, the outputs and the tiles along a map's side, which may be a tensor."""
+        lost = self.sides[0] - self.output_sides[0]
+        for axis, side in zip((self.rows, self.columns), sides, strict=True):
+            yield axis, side - lost, (side - lost + axis.outputs - 1) // axis.outputs
 
     def _cut(self, images: Tensor) -> Tensor:
         """Overlapping tiles, one after another."""
-        if self.tiles == (1, 1):
-            return images
-        margins, cells = [], []
-        for axis, count, side, output in zip(
-            (self.rows, self.columns), self.tiles, self.sides, self.output_sides, strict=True
-        ):
-            before = axis.first - (side - output) // 2
-            cells.append(np.add.outer(np.arange(count) * axis.outputs, np.arange(axis.inputs)))
-            margins.append((before, int(cells[-1].max()) + 1 - before - side))
-        padded = ops.pad(images, [(0, 0), *margins, (0, 0)])
-        _, height, width, channels = padded.shape
+        margins, cells, sides = [], [], ops.shape(images)[1:3]
+        for (axis, _, count), side in zip(self._layout(sides), sides, strict=True):
+            before = axis.first - (self.sides[0] - self.output_sides[0]) // 2
+            starts = ops.arange(count, dtype="int32")[:, None] * axis.outputs
+            cells.append(starts + np.arange(axis.inputs, dtype="int32"))
+            margins.append((before, (count - 1) * axis.outputs + axis.inputs - before - side))
+        width = sides[1] + sum(margins[1])
         places = cells[0][:, None, :, None] * width + cells[1][None, :, None, :]
-        starts = ops.arange(ops.shape(images)[0], dtype="int32")[:, None] * (height * width)
-        places = starts + ops.convert_to_tensor(places.ravel(), "int32")
-        return ops.take(ops.reshape(padded, (-1, channels)), places, axis=0)
+        return cells_of(ops.pad(images, [(0, 0), *margins, (0, 0)]), places)
 
-    def _join(self, tiles: Tensor, channels: int) -> Tensor:
-        (down, across), (height, width) = self.tiles, self.output_sides
+    def _join(self, tiles: Tensor, sides: Any, channels: int) -> Tensor:
+        (_, height, down), (_, width, across) = self._layout(sides)
         rows, columns = self.rows.outputs, self.columns.outputs
+        if not (isinstance(height, int) and isinstance(width, int)):
+            y, x = ops.arange(height, dtype="int32")[:, None], ops.arange(width, dtype="int32")
+            places = ((y // rows * across + x // columns) * rows + y % rows) * columns + x % columns
+            return cells_of(
+                ops.reshape(tiles, (-1, down * across, rows * columns, channels)), places
+            )
         if across > 1:
             tiles = ops.reshape(tiles, (-1, across, rows, columns * channels))
             tiles = ops.transpose(tiles, (0, 2, 1, 3))

@@ -8,8 +8,10 @@ from keras import ops
 
 from rikeras.base.arguments import Shape, Tensor
 from rikeras.geometry.turning import offsets_from_centre
+from rikeras.layers.exporting import is_quick_export
 from rikeras.layers.grid import LONGEST_PRODUCT_SIDE
 from rikeras.layers.oriented import fold, unfold, wrong_shape
+from rikeras.layers.resampling import doubled
 
 
 @keras.saving.register_keras_serializable(package="rikeras")
@@ -30,6 +32,8 @@ class Upsample2D(keras.layers.Layer):
         small, like = inputs
         self.compute_output_shape([tuple(small.shape), tuple(like.shape)])
         maps = fold(small)
+        if is_quick_export():
+            return unfold(doubled(maps, ops.shape(like)[1:3]), *small.shape[3:])
         for axis in (1, 2):
             maps = _enlarged(maps, axis, ops.shape(like)[axis])
         return unfold(maps, *small.shape[3:])

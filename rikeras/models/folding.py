@@ -1,6 +1,7 @@
 """Makes a model compute as an ordinary CNN does, for as long as it is being exported."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -11,12 +12,14 @@ from keras import ops
 
 from rikeras.base import keras_private
 from rikeras.base.arguments import Tensor
-from rikeras.layers.batch_norm import folded_batch_norm
-from rikeras.layers.exporting import EXPORT, Export
+from rikeras.layers.base_conv import TurnedConv
+from rikeras.layers.batch_norm import BatchNormalization, folded_batch_norm
+from rikeras.layers.exporting import EXPORT, Export, export_of
 from rikeras.layers.oriented import fold, unfold
 from rikeras.models.precision import to_float32
 
 Call = Callable[..., Tensor]
+NORMS = BatchNormalization, keras.layers.BatchNormalization
 
 
 @contextlib.contextmanager
@@ -32,7 +35,8 @@ def folded(model: keras.Model, fourier: bool = False) -> Iterator[None]:
         stack.callback(EXPORT.reset, EXPORT.set(export))
         for layer, policy in to_float32(model):
             stack.callback(setattr, layer, "dtype_policy", policy)
-        with keras_private.overriding({layer: _stock_changes(layer, export) for layer in layers}):
+        changes = {layer: _stock_changes(layer, export) for layer in layers}
+        with keras_private.overriding(changes | _fusions(layers, export)):
             yield
 
 
@@ -48,6 +52,28 @@ def folded_function(
         function = tf.function(call or (lambda x: model(x, training=False)), autograph=False)
         traced = function.get_concrete_function(images)
     return lambda x: traced(tf.constant(x, tf.float32)).numpy()
+
+
+def _fusions(layers: list[keras.Layer], export: Export) -> dict[Any, dict[str, Call]]:
+    """A convolution does the work of the batch norm, and the ReLU, that alone take its output."""
+    calls = [call for layer in layers for call in keras_private.calls_in(layer)]
+    ends = [x for layer in layers if keras_private.calls_in(layer) for x in layer.outputs]
+    uses = Counter(map(id, [*ends, *(x for _, inputs, _ in calls for x in inputs)]))
+    times = Counter(id(layer) for layer, *_ in calls)
+    once = [call for call in calls if times[id(call[0])] == 1]
+    takers = {id(x): layer for layer, inputs, _ in once for x in inputs if uses[id(x)] == 1}
+    after = {id(layer): takers.get(id(outputs[0])) for layer, _, outputs in once}
+    changes: dict[Any, dict[str, Call]] = {}
+    for conv in (layer for layer in layers if isinstance(layer, TurnedConv) and export_of(layer)):
+        norm: Any = after.get(id(conv))
+        is_linear = conv.activation is keras.activations.linear
+        if is_linear and type(norm) in NORMS and norm.axis in (-1, 4):
+            relu: Any = after[id(norm)]
+            is_plain = type(relu) is keras.layers.ReLU and relu.max_value is None
+            is_plain = is_plain and not (relu.negative_slope or relu.threshold)
+            changes[conv] = {"call": partial(conv.fused, export=export, norm=norm, relu=is_plain)}
+            changes |= {each: {"call": lambda x, **_: x} for each in [norm, relu][: 1 + is_plain]}
+    return changes
 
 
 def _stock_changes(layer: keras.Layer, export: Export) -> dict[str, Call]:

@@ -2,30 +2,48 @@
 
 import importlib.util
 import re
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
+import keras
 import tensorflow as tf
 
+from rikeras.base import keras_private
 from rikeras.base.arguments import InputError
+from rikeras.evaluation.embeddings import head_of
 
 ONNX_OPSET = 17
 
 
-def write_tflite(function: Any, path: Path) -> None:
-    """Only built-in operators are allowed, so the plain interpreter runs it."""
+def write_tflite(function: Any, path: Path, int8: bool = False) -> None:
+    """Only built-in operators are allowed, so the plain interpreter runs it.
+
+    With `int8`, each image's maps are rounded by their own range, so no sample is needed.
+    """
     module = tf.Module()
     concrete = function.get_concrete_function()
     module.weights = list(concrete.variables)
     try:
         converter = tf.lite.TFLiteConverter.from_concrete_functions([concrete], module)
         converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
+        converter.optimizations = [tf.lite.Optimize.DEFAULT] * int8
         contents = converter.convert()
     except Exception as error:  # The converter's error class is private.
         lacks = sorted(set(re.findall(r"'tf\.(\w+)' op", str(error))))
         cause = f"it has no {', '.join(lacks)}" if lacks else str(error).partition("\n")[0]
         raise InputError(f"TFLite cannot hold this model: {cause}.") from error
     path.write_bytes(contents)
+
+
+def sparing_the_head(model: keras.Model) -> AbstractContextManager[None]:
+    """Its features differ too much in size to share 8 bits, so it hides from the converter."""
+    head = head_of(model)
+
+    def call(features: Any) -> Any:
+        return head.activation(tf.reduce_sum(features[..., None] * head.kernel, 1) + head.bias)
+
+    return keras_private.overriding({head: {"call": call}})
 
 
 def require_onnx() -> None:

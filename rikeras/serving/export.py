@@ -20,6 +20,7 @@ from rikeras.data.reading.formats import ImageFormat
 from rikeras.data.reading.no_data import HUGE
 from rikeras.evaluation.embeddings import outputs_and_features
 from rikeras.evaluation.novelty import Novelty
+from rikeras.models.backbones.frozen import FrozenFeatures
 from rikeras.models.folding import folded
 from rikeras.serving import edge, image_bytes
 from rikeras.serving.versions import publish
@@ -29,7 +30,7 @@ from rikeras.tasks.classify import Classify
 
 EXTRAS, CLASS_NAMES = "assets.extra", "class_names.json"
 MAX_MAP_PIXELS = 2048**2  # A server maps an image whole, with no tiles.
-TFLITE, ONNX = "model.tflite", "model.onnx"
+TFLITE, INT8, ONNX = "model.tflite", "model-int8.tflite", "model.onnx"
 Answer = dict[str, tf.Tensor]
 
 
@@ -43,6 +44,7 @@ def export_model(
     onnx: bool = False,
     max_pixels: int = MAX_PIXELS,
     novelty: Novelty | None = None,
+    int8: bool = False,
 ) -> Path:
     """Exports a classifier as the next version `export_dir/<n>`, and returns that folder.
 
@@ -57,10 +59,13 @@ def export_model(
         onnx: Also writes model.onnx into the version.
         max_pixels: `serve_bytes` refuses a larger file from its header.
         novelty: A run's record of its training images. A classifier then serves `novelty` too.
+        int8: Also writes model-int8.tflite, for a head on a frozen backbone.
     """
     task = class_names if isinstance(class_names, Task) else Classify(names=class_names)
     if task is not class_names and len(task.names) != (count := model.output_shape[-1]):
         raise InputError(f"The model has {count} classes, but class_names has {len(task.names)}.")
+    if int8 and not any(isinstance(layer, FrozenFeatures) for layer in model.layers):
+        raise InputError("int8 is for a head on a frozen backbone, and this model has none.")
     if onnx:
         edge.require_onnx()
     form = white if isinstance(white, ImageFormat) else _format_for(model, white)
@@ -81,6 +86,9 @@ def export_model(
                 edge.write_tflite(predict, draft / TFLITE)
             if onnx:
                 edge.write_onnx(predict, draft / ONNX)
+        if int8:
+            with edge.sparing_the_head(model), _predictor(model, task.answers, False) as predict:
+                edge.write_tflite(predict, draft / INT8, int8=True)
         return publish(draft, folder)
 
 

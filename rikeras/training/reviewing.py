@@ -72,7 +72,7 @@ def review(config: ReviewConfig) -> Path:
         "duplicate": _duplicates(task, every, parts),
         "outlier": None,
     }
-    notes = [*loader.found.notes, *loader.found.warnings]
+    notes = [*loader.found.warnings]
     try:
         if np.any(every.copies):  # One image alone has nothing to be compared with.
             features = _features(every, config)
@@ -99,7 +99,7 @@ def review(config: ReviewConfig) -> Path:
     write_text(folder / PAGE, page)
     counts = ("not checked" if each is None else f"{len(each):,}" for each in found.values())
     summary = "Doubtful labels: {}. Duplicates: {}. Odd images: {}.".format(*counts)
-    say("\n".join([*notes, *left_out_lines(loader.left_out), summary]))
+    say("\n".join([*loader.found.notes, *notes, *left_out_lines(loader.left_out), summary]))
     return folder / PAGE
 
 

@@ -1,0 +1,38 @@
+"""The frozen backbones on four views of each image, beside PyTorch at its quickest setting."""
+
+import argparse
+from functools import partial
+
+import numpy as np
+from against_escnn import best_setting, take_turns
+from race.protocol import ESCNN_ENVIRONMENT, Remote, seconds_each
+from timing import median_and_quartiles, print_row
+
+import rikeras
+from rikeras.evaluation.remembering import AT_ONCE, Remembered
+from rikeras.geometry.networks import BACKBONES
+
+SIZE = 64
+
+
+def ours(name):
+    """What training runs for an image that is not in the cache."""
+    backbone = Remembered(rikeras.build_backbone(name, (SIZE, SIZE, 3)).layers[-1])
+    action = partial(backbone.compute, np.random.rand(AT_ONCE, SIZE, SIZE, 3).astype("float32"))
+    return lambda _, setting, seconds: seconds_each(action, seconds)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--timm_python", required=True, help="the Python that has timm")
+    parser.add_argument("--rounds", type=int, default=25)
+    arguments = parser.parse_args()
+    peer = Remote(arguments.timm_python, "backbone_side.py", **ESCNN_ENVIRONMENT)
+    print_row("Backbone", "PyTorch's setting", "Our images a second", "Speed over PyTorch")
+    for name, design in BACKBONES.items():
+        setting = best_setting(peer, peer("prepare", name, design.side, AT_ONCE, SIZE))
+        entries = {"ours": (own := ours(name), best_setting(own, [""])), "peer": (peer, setting)}
+        seconds = take_turns(entries, arguments.rounds)
+        speeds = AT_ONCE / seconds["ours"], seconds["peer"] / seconds["ours"]
+        print_row(name, setting, *map(median_and_quartiles, speeds))
+    peer.close()
