@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import rikeras
 from rikeras.layers import device, grid, spectral
-from rikeras.models.folding import folded
+from rikeras.models.folding import folded, folded_function
 from tests.support import noise, numpy_conv, turned_map
 
 sides = st.integers(1, 21)
@@ -204,3 +204,29 @@ def test_weights_saved_with_stock_batch_norm_load_into_ours(tmp_path):
     ours.save(tmp_path / "ours.keras")
     (loaded,) = keras.saving.load_model(tmp_path / "ours.keras").layers
     assert type(loaded) is rikeras.BatchNormalization
+
+
+@pytest.fixture(scope="module")
+def of_any_size():
+    """Every step of a U-Net, with its quick graph. The last norm's input has a second taker."""
+    maps = keras.Input((None, None, 4, 16))
+    x = rikeras.GroupConv2D(16, 3)(rikeras.Downsample2D("smooth")(maps))
+    x = keras.layers.ReLU()(rikeras.BatchNormalization()(x))
+    x = rikeras.GroupConv2D(16, 3, padding="valid")(
+        keras.ops.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0), (0, 0)])
+    )
+    x = x + rikeras.BatchNormalization()(x)
+    model = keras.Model(maps, rikeras.Upsample2D()([x, maps]))
+    model.set_weights([w + 0.01 * noise(*w.shape) ** 2 for w in model.get_weights()])
+    watching = {"autospec": True, "side_effect": spectral.Plan.convolve}
+    with mock.patch.object(spectral.Plan, "convolve", **watching) as watched:
+        quick = folded_function(model, fourier=True)
+    assert watched.call_count == 2
+    return model, quick
+
+
+@given(st.sampled_from([1, 2, 7, 128, 131, 150]), st.sampled_from([1, 4, 5, 129, 134]))
+def test_a_folded_graph_for_any_size_equals_the_model(of_any_size, height, width):
+    model, quick = of_any_size
+    maps = noise(1, height, width, 4, 16)
+    assert_all_close([quick(maps)], [model(maps)])
