@@ -124,6 +124,8 @@ def _load(config: TrainConfig, loader: Loader) -> tuple[Task, Part, np.ndarray]:
         raise InputError(f"{source} has {count:,} images, and a review takes {MOST_IMAGES:,}.")
     parts = loader.load(listing) if listing else parts
     parts = {"train": parts["train"]} | parts  # An original is then a training image, if any is.
+    if len(shapes := {part.images.shape[1:] for part in parts.values()}) > 1:
+        raise InputError(f"The parts of {source} have images of different shapes: {shapes}.")
     names = [x.files or [f"{name} image {n}" for n in range(len(x))] for name, x in parts.items()]
     labels = np.concatenate([part.labels for part in parts.values()])
     groups = [part.groups for part in parts.values() if part.groups is not None]

@@ -69,7 +69,8 @@ def test_a_run_that_is_stopped_as_it_tests_can_be_used(said):
     assert said["stopped"][0] == 130
     status, out, err = said["untested"]
     assert status == 0 and "trained but not tested" in err
-    assert run_rikeras("predict", "--run=run", "parts/test") == (0, out, "")
+    *same, err = run_rikeras("predict", "--run=run", "parts/test")
+    assert same == [0, out] and err.startswith("Warning: 12 of the 12 images look unlike")
 
 
 def test_a_failed_export_leaves_a_finished_run(said):
@@ -77,6 +78,7 @@ def test_a_failed_export_leaves_a_finished_run(said):
     assert status == 2 and "Resuming after epoch 2" in err
     assert "rikeras export --run=run" in err.splitlines()[-1]
     expected = {"flags.txt", "metrics.json", "model.keras", "report.html", "split.csv"}
+    expected.add("novelty.npz")
     assert {path.name for path in Path("run").glob("[!.]*")} == expected
 
 

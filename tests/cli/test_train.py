@@ -113,7 +113,8 @@ def test_the_default_and_related_models_are_reported_invariant(in_tmp_path, mode
     assert check["broken_at"] is None and check["max_error"] < 1e-5
     assert check["errors_by_angle"][f"{check['worst_angle']:g}"] > check["max_error"]
     assert "No layer breaks the symmetry" in (run / "report.html").read_text("utf-8")
-    assert set(os.listdir(run)) == {"flags.txt", "metrics.json", "model.keras", "report.html"}
+    expected = {"flags.txt", "metrics.json", "model.keras", "novelty.npz", "report.html"}
+    assert set(os.listdir(run)) == expected
 
 
 def test_tensorflow_adds_nothing_to_that_line(tmp_path):

@@ -110,13 +110,14 @@ def dataset(root, names=(), **options):
 def test_a_test_score_that_would_mislead_is_warned_of(tmp_path):
     copies = {"train/a/1.png": 0, "train/b/1.png": 1, "val/b/2.png": 1, "val/a/3.png": 2}
     for name, offset in (copies | {"test/a/4.bmp": 1}).items():
-        write(tmp_path, name, GREY + offset)
+        write(tmp_path, name, np.random.default_rng(offset).permuted(GREY))
+    listed = " 'rikeras review' lists them, turned ones too."
     assert data_warnings(dataset(tmp_path)) == [
         "These classes have no test image: b.",
         "Of the validation files, 1 are copies of training files, which favours an overfitted "
-        "epoch.",
-        "Of the test files, 1 are copies of training files, which flatters the score.",
-        "Of the test files, 1 are copies of validation files, which flatters the score.",
+        f"epoch.{listed}",
+        f"Of the test files, 1 are copies of training files, which flatters the score.{listed}",
+        f"Of the test files, 1 are copies of validation files, which flatters the score.{listed}",
         "Copies of one image have different labels, so one is wrong: "
         f"{tmp_path}/train/b/1.png and {tmp_path}/test/a/4.bmp.",
     ]
@@ -133,7 +134,7 @@ def test_folders_that_hold_the_same_folders_may_not_be_classes(tmp_path):
         names = (f"{a}/{b}/{n}.png" for a in outer for b in ("cat", "dog") for n in range(3))
         return dataset(tmp_path / root, names)
 
-    (warning,) = data_warnings(twins("unclear", "Lernen", "Prüfen"))
+    warning, *_ = data_warnings(twins("unclear", "Lernen", "Prüfen"))
     assert "Lernen, Prüfen each hold the same folders (cat, dog)" in warning
     for number, outer in enumerate([("Trainingsdaten", "Testdaten"), ("train/train", "test/test")]):
         assert twins(str(number), *outer).task.names == ["cat", "dog"]

@@ -88,7 +88,7 @@ def test_values_that_nothing_declares_are_doubted(other, doubt):
             tifffile.imwrite(
                 f"tiles/{label}/{number}.tif", np.roll(pixels, number).astype("float32")
             )
-    (warning,) = data_warnings(load_data(TrainConfig(data="tiles"))[0])
+    (warning,) = data_warnings(load_data(TrainConfig(data="tiles", group_copies=False))[0])
     assert doubt in warning
 
 

@@ -22,7 +22,7 @@ def test_a_network_keeps_its_weights_classes_and_split(in_tmp_path):
     shutil.copytree("all/train", "some", ignore=shutil.ignore_patterns("a"))
     before = train(TrainConfig(data="some", model="small_cnn", batch_norm=True, epochs=1))
     config = TrainConfig(data="all/train", start_from=str(before), epochs=1, seed=1)
-    after = train(config.replace(learning_rate=1e-12))
+    after = train(config.replace(learning_rate=1e-12, calibrate=False))
 
     old, new = (load_model(run / "model.keras") for run in (before, after))
     assert new.get_layer("scaling").scale == old.get_layer("scaling").scale
@@ -45,7 +45,9 @@ def test_a_network_keeps_its_weights_classes_and_split(in_tmp_path):
 def test_other_designs_continue_on_their_own_data_and_split(in_tmp_path, flags):
     np.savez("data.npz", **{k: v for k, v in small_arrays().items() if "train" in k})
     before = train(TrainConfig(data="data.npz", epochs=1, seed=3, **flags))
-    after = train(TrainConfig(start_from=str(before), epochs=1, learning_rate=1e-12))
+    after = train(
+        TrainConfig(start_from=str(before), epochs=1, learning_rate=1e-12, calibrate=False)
+    )
     assert "--seed=3" in (after / "flags.txt").read_text().split()
     old, new = (load_model(run / "model.keras").trainable_weights for run in (before, after))
     for then, now in zip(old, new, strict=True):

@@ -157,7 +157,7 @@ def make_splits(
 def with_copies(parts: dict[str, Part]) -> dict[str, Part]:
     """Numbers the images so that copies share a number, within a part and between parts."""
     sizes = np.cumsum([*map(len, parts.values())])
-    if sizes[-1] > MOST_IMAGES:
+    if sizes[-1] > MOST_IMAGES or len({part.images.shape[1:] for part in parts.values()}) > 1:
         return parts
     found = np.split(find_copies(*(part.images for part in parts.values())), sizes)
     pairs = zip(parts.items(), found, strict=False)
