@@ -69,6 +69,7 @@ class GroupConv2D(TurnedConv):
         plans = spectral.plans(sides, size, self.padding, blocks, channels)
         if not is_known:
             plans = [plan for plan in plans if plan.rows.outputs == spectral.ANY_SIDES_TILE]
+            return spectral.quickest(plans, USUAL_BATCH, size, spectral.ANY_SIDES_SHARE)
         return spectral.quickest(plans, batch if isinstance(batch, int) else USUAL_BATCH, size)
 
     def _kernels(self, plan: spectral.Plan | None) -> list[Tensor]:

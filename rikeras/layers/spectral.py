@@ -15,10 +15,9 @@ from rikeras.layers.grid import output_side
 from rikeras.layers.resampling import cells_of
 
 TILE_SIDES = (8, 12, 16)
-ANY_SIDE, ANY_SIDES_TILE = (
-    96,
-    int(__import__("os").environ.get("TILE", 8)),
-)  # What an export plans for, if it takes any size.
+# An export for any size plans for this side and tile. A large map spills out of the processor's
+# cache, so the estimate must then be under this share of the convolution's.
+ANY_SIDE, ANY_SIDES_TILE, ANY_SIDES_SHARE = 96, 8, 0.55
 # A Fourier kernel may hold this many numbers, or this many times the ordinary kernel's.
 FREE_KERNEL, KERNEL_GROWTH = 2**24, 7
 # Times on a CPU, in units of one multiplication within an ordinary convolution. They are fitted to
@@ -155,7 +154,7 @@ def plans(
     ]
 
 
-def quickest(candidates: list[Plan], batch: int, size: int) -> Plan | None:
+def quickest(candidates: list[Plan], batch: int, size: int, share: float = 1) -> Plan | None:
     """None if an ordinary convolution should be quicker than them all."""
     first = candidates[0]
     plain_kernel = size**2 * first.inputs * first.outputs
@@ -164,7 +163,7 @@ def quickest(candidates: list[Plan], batch: int, size: int) -> Plan | None:
     quicker = [
         plan
         for plan in candidates
-        if plan.kernel_numbers <= largest and plan.cost(batch) < plain_cost
+        if plan.kernel_numbers <= largest and plan.cost(batch) < share * plain_cost
     ]
     return min(quicker, key=lambda plan: plan.cost(batch), default=None)
 

@@ -40,7 +40,7 @@ def sparing_the_head(model: keras.Model) -> AbstractContextManager[None]:
     """Its features differ too much in size to share 8 bits, so it hides from the converter."""
     head = head_of(model)
 
-    def call(features: Any) -> Any:
+    def call(features: Any, **_: Any) -> Any:
         return head.activation(tf.reduce_sum(features[..., None] * head.kernel, 1) + head.bias)
 
     return keras_private.overriding({head: {"call": call}})

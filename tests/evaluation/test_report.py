@@ -81,7 +81,7 @@ def test_in_chromium(tmp_path, count):
     matrix = np.zeros((count, count), int)
     np.add.at(matrix, (labels, predicted), 1)
     assert seen["matrix"] == matrix.tolist()
-    assert seen["drawn"] == [True] * (2 + min(12, np.sum(labels != predicted))) and seen["captions"]
+    assert seen["drawn"] == [True] * (3 + min(12, np.sum(labels != predicted))) and seen["captions"]
     for answer, label, file in seen["captions"]:
         row = int(re.fullmatch(r"<i>(\d+).tif", file)[1])
         assert answer.startswith(f"{names[predicted[row]]} (")

@@ -209,10 +209,10 @@ def test_weights_saved_with_stock_batch_norm_load_into_ours(tmp_path):
 @pytest.fixture(scope="module")
 def of_any_size():
     """Every step of a U-Net, with its quick graph. The last norm's input has a second taker."""
-    maps = keras.Input((None, None, 4, 16))
-    x = rikeras.GroupConv2D(16, 3)(rikeras.Downsample2D("smooth")(maps))
+    maps = keras.Input((None, None, 4, 32))
+    x = rikeras.GroupConv2D(32, 3)(rikeras.Downsample2D("smooth")(maps))
     x = keras.layers.ReLU()(rikeras.BatchNormalization()(x))
-    x = rikeras.GroupConv2D(16, 3, padding="valid")(
+    x = rikeras.GroupConv2D(32, 3, padding="valid")(
         keras.ops.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0), (0, 0)])
     )
     x = x + rikeras.BatchNormalization()(x)
@@ -228,5 +228,5 @@ def of_any_size():
 @given(st.sampled_from([1, 2, 7, 128, 131, 150]), st.sampled_from([1, 4, 5, 129, 134]))
 def test_a_folded_graph_for_any_size_equals_the_model(of_any_size, height, width):
     model, quick = of_any_size
-    maps = noise(1, height, width, 4, 16)
+    maps = noise(1, height, width, 4, 32)
     assert_all_close([quick(maps)], [model(maps)])

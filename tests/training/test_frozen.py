@@ -89,7 +89,7 @@ def assert_exports_agree(run, images, folder):
     np.testing.assert_allclose(
         remembering.remembering(model).predict_on_batch(images), expected, atol=1e-5
     )
-    flags = f"--run={run}", f"--export_dir={folder}", "--tflite", "--onnx"
+    flags = f"--run={run}", f"--export_dir={folder}", "--tflite", "--onnx", "--int8"
     assert run_rikeras("export", *flags)[0] == 0
     served = tf.saved_model.load(folder / "1").signatures["serving_default"]
     lite = Interpreter(str(folder / "1/model.tflite")).get_signature_runner()
@@ -100,6 +100,12 @@ def assert_exports_agree(run, images, folder):
         *onnx,
     ):
         np.testing.assert_allclose(found, expected, atol=1e-4)
+    small, whole = (folder / f"1/model{kind}.tflite" for kind in ("-int8", ""))
+    rounded = Interpreter(str(small)).get_signature_runner()
+    found, turned = (rounded(images=x.copy())["probabilities"] for x in (images, rot90(images)))
+    np.testing.assert_allclose(found, expected, atol=0.15)
+    np.testing.assert_allclose(turned, found, atol=0.02)
+    assert small.stat().st_size < 0.3 * whole.stat().st_size
     return expected
 
 
