@@ -124,7 +124,10 @@ class Plan:
             tiles = ops.reshape(tiles, (-1, across, rows, columns * channels))
             tiles = ops.transpose(tiles, (0, 2, 1, 3))
         images = ops.reshape(tiles, (-1, down * rows, across * columns, channels))
-        return images if tuple(images.shape[1:3]) == (height, width) else images[:, :height, :width]
+        if tuple(images.shape[1:3]) == (height, width):
+            return images
+        # Its gradient is several times as quick as that of brackets.
+        return ops.slice(images, (0, 0, 0, 0), (ops.shape(images)[0], height, width, channels))
 
 
 def plans(
