@@ -45,30 +45,33 @@ plugins:
             members: false  # Most methods are Keras's own, so api.md names those worth showing.
 
 nav:
-  - Home: index.md
-  - Using rikeras:
+  - Start:
+      - Home: index.md
       - Your images: data.md
-      - Few labels: few-labels.md
+      - Command line: command-line.md
+      - Which model should I use?: which-model.md
+  - Tasks:
+      - Classes from few labels: few-labels.md
       - Masks and large scenes: masks.md
       - Numbers, several labels and angles: numbers.md
       - Can I trust it?: trust.md
-      - Command line: command-line.md
+  - Deployment:
       - Serving: serving.md
+      - Small, quick models: small-models.md
       - Hardware: hardware.md
       - Performance: performance.md
-  - Models:
-      - Which model should I use?: which-model.md
+  - Layers:
+      - Guide: guide.md
+      - Layers: layers.md
+      - Pitfalls: pitfalls.md
       - The invariant model: invariant.md
       - Fine-tuning: pretrained.md
-      - The thesis: thesis.md
+  - The thesis:
+      - Rotation-invariant filters: thesis.md
       - Embeddings: nca.md
       - Pretraining: pretraining.md
       - Plain networks: handout.md
-  - Python:
-      - Guide: guide.md
-      - Pitfalls: pitfalls.md
-      - Layers: layers.md
+  - Reference:
       - API reference: api.md
-  - Contributing:
       - Architecture: architecture.md
       - Running the benchmarks: benchmarks.md
