@@ -10,6 +10,8 @@ from keras import ops
 
 from rikeras.base.arguments import Shape, Tensor
 from rikeras.layers.configured import Configured
+from rikeras.layers.device import is_float32_on_cpu
+from rikeras.layers.exporting import EXPORT, is_quick_export
 from rikeras.models.backbones.parts import loaded
 from rikeras.models.backbones.weights import Arrays
 
@@ -41,10 +43,21 @@ class TransformerBlock(Configured):
         self.biases = [self.add_weight(shape[1:], "zeros") for shape in shapes]
 
     def call(self, inputs: Tensor) -> Tensor:
-        def dense(x: Tensor, number: int) -> Tensor:
-            return ops.add(ops.matmul(x, self.kernels[number]), self.biases[number])
-
         count, x = inputs.shape[1], ops.reshape(inputs, (-1, WIDTH))
+        # oneDNN's 1×1 convolution is a sixth quicker than its product, except in the gradient.
+        convolves = keras.backend.backend() == "tensorflow" and is_float32_on_cpu(inputs)
+        convolves = convolves and not self.trainable and (is_quick_export() or not EXPORT.get())
+
+        def dense(x: Tensor, number: int) -> Tensor:
+            kernel, bias = self.kernels[number], self.biases[number]
+            if not convolves:
+                return ops.add(ops.matmul(x, kernel), bias)
+            rows = ops.reshape(x, (-1, 1, count, kernel.shape[0]))
+            rows = ops.conv(
+                rows, ops.reshape(kernel, (1, 1, *kernel.shape)), data_format="channels_last"
+            )
+            return ops.reshape(ops.add(rows, bias), (-1, kernel.shape[1]))
+
         heads = ops.reshape(dense(_standardised(x), 0), (-1, count, 3 * HEADS, WIDTH // HEADS))
         queries, keys, values = ops.split(ops.transpose(heads, (0, 2, 1, 3)), 3, axis=1)
         attention = ops.softmax(ops.matmul(queries, ops.transpose(keys, (0, 1, 3, 2))))
