@@ -4,6 +4,7 @@ It is outside the package because importing that imports TensorFlow. The help sh
 it, and its start-up notices, which would bury a one-line error, can be turned off only beforehand.
 """
 
+import gc
 import importlib.util
 import os
 import signal
@@ -39,6 +40,7 @@ def _leave_on_ctrl_c(standard_error: int) -> Any:
 
 def main(*command: str) -> int:
     usual = _leave_on_ctrl_c(2)
+    gc.set_threshold(50_000)  # Importing and tracing make millions of objects that all stay alive.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ["KERAS_BACKEND"] = "tensorflow"  # Batches and export are TensorFlow's.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Left off on some CPUs that it speeds up.

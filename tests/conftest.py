@@ -1,3 +1,4 @@
+import gc
 import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -20,6 +21,7 @@ from rikeras.models.backbones.weights import SOURCES, NoWeights, find_weights
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
 )
+gc.set_threshold(200_000, 50)  # Or a third of the time goes to searching TensorFlow's objects.
 keras.config.disable_traceback_filtering()  # It slows tracing, which is most of the tests' time.
 hypothesis.settings.register_profile(
     "quick", max_examples=20, deadline=None, derandomize=True, database=None

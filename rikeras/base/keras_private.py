@@ -39,7 +39,9 @@ def graph_of(model: keras.Model) -> keras.Model:
 
 def calls_in(model: keras.Layer) -> list[tuple[Any, list[Tensor], list[Tensor]]]:
     """For a functional model, each call in its graph: the layer, its inputs and its outputs."""
-    nodes = (node for each in getattr(model, "_nodes_by_depth", {}).values() for node in each)
+    nodes = (
+        node for each in getattr(graph_of(model), "_nodes_by_depth", {}).values() for node in each
+    )
     return [(node.operation, node.input_tensors, node.output_tensors) for node in nodes]
 
 

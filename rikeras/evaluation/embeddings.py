@@ -12,18 +12,15 @@ from rikeras.evaluation.angles import predictions
 from rikeras.evaluation.tracing import every_layer
 from rikeras.layers import NearestNeighbours
 
-HEAD_NAMES = ("probabilities", "standard_values", "votes", "direction")
-
 
 def head_of(model: keras.Model) -> keras.Layer:
-    """The layer that turns features into the answer."""
+    """The last layer that turns features into an answer."""
     kinds = keras.layers.Dense | NearestNeighbours
     if isinstance(model.layers[-1], kinds):
         return model.layers[-1]
-    heads = [x for x in every_layer(model) if isinstance(x, kinds)]
-    if not (heads := [x for x in heads if x.name in HEAD_NAMES or not hasattr(x, "kernel")]):
+    if not (heads := [layer for layer in every_layer(model) if isinstance(layer, kinds)]):
         raise InputError(
-            f"{model.name} has no embedding: it does not end in Dense or NearestNeighbours."
+            f"{model.name} has no embedding: it has no Dense or NearestNeighbours layer."
         )
     return heads[-1]
 

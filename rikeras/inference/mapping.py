@@ -16,6 +16,7 @@ from rikeras.data.reading.scenes import EVERY, Scene
 from rikeras.evaluation.angles import predictions
 from rikeras.evaluation.remembering import AT_ONCE
 from rikeras.evaluation.tiles import Tiler
+from rikeras.models.folding import folded_function
 from rikeras.runs.saved_run import SavedRun
 from rikeras.tasks.scenes import pixel_reader
 
@@ -26,7 +27,10 @@ def maps(run: SavedRun, files: list[Path], folder: str | None, window: int | Non
     """For each file, `Unreadable`, or its path, its map's, and each class's share of it."""
     reader, count = Reader.of(run.config), len(run.task.names)
     coding = Coding("indices", range(count), class_colours(count)) if window else run.task.coding  # type: ignore[attr-defined]
-    classify = partial(_by_windows, window) if window else partial(_by_pixels, Tiler(run.model))
+    if window:
+        classify = partial(_by_windows, window, folded_function(run.model, shape=run.format.shape))
+    else:
+        classify = partial(_by_pixels, Tiler(run.model))
     for path in with_progress(files, "Predicting", len(files), "files"):
         counts = np.zeros(count + 1, int)
 
@@ -52,7 +56,7 @@ def _by_pixels(tiler: Tiler, run: SavedRun, scene: Scene) -> Iterator[np.ndarray
         yield np.where(scene.missing(rows, EVERY), np.int16(UNLABELLED), classes)
 
 
-def _by_windows(side: int, run: SavedRun, scene: Scene) -> Iterator[np.ndarray]:
+def _by_windows(side: int, compute: Any, run: SavedRun, scene: Scene) -> Iterator[np.ndarray]:
     """A window that would pass the scene's edge is moved back within it."""
     if side**2 > run.config.max_pixels:
         raise Unreadable(scene.path, f"cannot be read in windows of {side:,}; raise --max_pixels")
@@ -71,7 +75,7 @@ def _by_windows(side: int, run: SavedRun, scene: Scene) -> Iterator[np.ndarray]:
                 if np.ma.getmaskarray(window).any(axis=2).mean() <= 0.5
             }
             if images:
-                outputs = predictions(run.model.predict_on_batch, np.stack([*images.values()]))
+                outputs = predictions(compute, np.stack([*images.values()]))
                 classes[[*images]] = outputs.argmax(axis=1)
         yield classes[None]
 

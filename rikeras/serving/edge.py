@@ -41,7 +41,8 @@ def sparing_the_head(model: keras.Model) -> AbstractContextManager[None]:
     head = head_of(model)
 
     def call(features: Any, **_: Any) -> Any:
-        return head.activation(tf.reduce_sum(features[..., None] * head.kernel, 1) + head.bias)
+        sums = tf.reduce_sum(features[..., None] * head.kernel, 1)
+        return head.activation(sums + head.bias if head.use_bias else sums)
 
     return keras_private.overriding({head: {"call": call}})
 

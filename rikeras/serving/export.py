@@ -15,6 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from rikeras.base.arguments import InputError, number
+from rikeras.base.keras_private import nested_layers
 from rikeras.data.options import MAX_PIXELS
 from rikeras.data.reading.formats import ImageFormat
 from rikeras.data.reading.no_data import HUGE
@@ -64,8 +65,8 @@ def export_model(
     task = class_names if isinstance(class_names, Task) else Classify(names=class_names)
     if task is not class_names and len(task.names) != (count := model.output_shape[-1]):
         raise InputError(f"The model has {count} classes, but class_names has {len(task.names)}.")
-    if int8 and not any(isinstance(layer, FrozenFeatures) for layer in model.layers):
-        raise InputError("int8 is for a head on a frozen backbone, and this model has none.")
+    if int8 and not any(isinstance(layer, FrozenFeatures) for layer in nested_layers(model)):
+        raise InputError("int8 is for a frozen backbone that gives classes, numbers or angles.")
     if onnx:
         edge.require_onnx()
     form = white if isinstance(white, ImageFormat) else _format_for(model, white)

@@ -1,7 +1,6 @@
 """The steps of a training job, in order."""
 
 import contextlib
-import dataclasses
 import importlib.util
 import json
 import os
@@ -13,18 +12,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import keras
-import numpy as np
 
 from rikeras.base.arguments import InputError
 from rikeras.base.files import write_text, written_whole
 from rikeras.base.progress import say
-from rikeras.base.sampling import balanced_rows
 from rikeras.data.feeding.scaling import resizing_to, with_scaling
 from rikeras.data.feeding.splits import with_validation_in_train
 from rikeras.data.sources.spreadsheets import ENCODING
-from rikeras.data.store import joined
-from rikeras.evaluation.embeddings import embed
-from rikeras.evaluation.novelty import MOST_REMEMBERED, Novelty
+from rikeras.evaluation.novelty import Novelty
 from rikeras.evaluation.pictures import Picture, pretraining_pictures
 from rikeras.runs import folder as run_folder
 from rikeras.runs.checkpoint import Checkpoint, History
@@ -46,6 +41,7 @@ from rikeras.training.recipes import build_model, build_scaling
 from rikeras.training.specs import FROM_SCRATCH
 from rikeras.training.teaching import Teacher
 from rikeras.training.testing import test_model
+from rikeras.training.trusting import calibrated, fit_novelty
 from rikeras.training.validating import describe_choice
 from rikeras.training.workers import check_same_job, describe_workers
 
@@ -93,7 +89,7 @@ def train(config: TrainConfig) -> Path:
         if folder:
             splits = with_checksums(splits)
             warnings = data_warnings(splits) + (earlier.warnings(splits) if earlier else [])
-            warnings += teacher.warnings(splits) if teacher else []
+            warnings += teacher.warnings(splits, config) if teacher else []
             _announce(folder, splits, config, warnings, why)
         say(describe_workers(cluster))
         trained = fit(folder, splits)
@@ -148,8 +144,8 @@ def _fit_head(probe: Probe, config: TrainConfig, folder: Path, splits: Dataset) 
         only = head.candidate if splits.test else None  # Or the choice would flatter the score.
         part, models, folds = probe.cross_validation(probe.every_row, only)
         held_out = Exam(part, models or exam.models, folds, config.fill)
-        splits = _calibrated(splits, held_out, model, *exam.models)
-    novelty = _novelty(exam.models[0], splits, config)
+        splits = calibrated(splits, held_out, model, *exam.models)
+    novelty = fit_novelty(exam.models[0], splits, config)
     return Trained(model, exam if splits.test else held_out, splits, config, figures, [], novelty)
 
 
@@ -173,31 +169,11 @@ def _fit_network(
     figures |= config.spec.figures(with_scaling(model, scaling), splits.test, splits.task)
     model = config.spec.for_prediction(model)
     model = with_scaling(model, scaling, resizing_to(splits.format, model))
-    splits = _calibrated(splits, Exam.of(model, splits.validation))
+    splits = calibrated(splits, Exam.of(model, splits.validation))
     exam = Exam.of(model, splits.test, config.fill)
-    return Trained(model, exam, splits, config, figures, pictures, _novelty(model, splits, config))
-
-
-def _calibrated(splits: Dataset, held_out: Exam, *others: keras.Model) -> Dataset:
-    """It adjusts the exam's models, and the others."""
-    if not (splits.task.calibrates and held_out.part):
-        return splits
-    task = splits.task.calibrated(held_out.part.labels, held_out.at(0), held_out.models[0])
-    for model in {*held_out.models, *others}:
-        task.adjust(model)
-    return dataclasses.replace(splits, task=task)
-
-
-def _novelty(model: keras.Model, splits: Dataset, config: TrainConfig) -> Novelty | None:
-    if splits.task.is_dense:
-        return None
-    strata = splits.task.strata(splits.fitted.labels)
-    rows = balanced_rows(strata, MOST_REMEMBERED, np.random.default_rng(config.seed))
-    known, held_out = splits.fitted.select(rows), splits.validation.sample(MOST_REMEMBERED)
-    groups = rows if (kin := known.kin(strata[rows])) is None else kin
-    features = embed(model, joined(known.images, held_out.images))
-    classes = known.labels if splits.task.has_classes else None
-    return Novelty.fit(features[: len(rows)], groups, features[len(rows) :], classes)
+    return Trained(
+        model, exam, splits, config, figures, pictures, fit_novelty(model, splits, config)
+    )
 
 
 def _pretrain(

@@ -230,3 +230,13 @@ def test_a_folded_graph_for_any_size_equals_the_model(of_any_size, height, width
     model, quick = of_any_size
     maps = noise(1, height, width, 4, 32)
     assert_all_close([quick(maps)], [model(maps)])
+
+
+def test_batch_norm_and_relu_are_folded_into_the_convolution_of_a_sequential_model():
+    layers = rikeras.RotatedConv2D(2, 3), rikeras.BatchNormalization(), keras.layers.ReLU()
+    model = keras.Sequential([keras.Input((6, 6, 1)), *layers])
+    model.set_weights([w + noise(*w.shape) ** 2 for w in model.get_weights()])
+    with folded(model):
+        traced = tf.function(lambda x: model(x)).get_concrete_function(tf.TensorSpec((2, 6, 6, 1)))
+    assert "Mul" not in {each.type for each in traced.graph.get_operations()}
+    assert_all_close([traced(tf.constant(x := noise(2, 6, 6, 1)))], [model(x)])

@@ -9,7 +9,7 @@ from rikeras.cli.flags import parse_config
 from rikeras.runs.older_keras import load_model
 from rikeras.training import TrainConfig, train
 from rikeras.training.recipes import load_data
-from tests.support import small_arrays, write_class_folders
+from tests.support import rot90, small_arrays, write_class_folders
 
 
 def test_a_network_learns_its_teachers_answers_and_no_held_out_image(in_tmp_path):
@@ -29,6 +29,12 @@ def test_a_network_learns_its_teachers_answers_and_no_held_out_image(in_tmp_path
     (_, fed), *_ = splits.batches(lambda x: x, 54, parse_config([]).augmentation, 0).take(1)
     assert sorted(fed) == sorted(labels)
 
+    np.savez(
+        "more.npz", np.concatenate([rot90(arrays["x_test"]), small_arrays(8, 99)["x_train"][-5:]])
+    )
+    assert len(load_data(config.replace(data="all", unlabelled="more.npz"))[0].taught) == 3 + 5
+    with pytest.raises(InputError, match="has --merge_6_9=False"):
+        train(config.replace(merge_6_9=True))
     with pytest.raises(InputError, match="is in --data too"):
         train(config.replace(labels=None))
     write_class_folders(Path("other"), small_arrays(classes=("a", "b", "c")))

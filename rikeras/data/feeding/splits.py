@@ -138,7 +138,7 @@ def make_splits(
                 f"have {train.images.shape[1:]}."
             )
     if train.images.dtype != object:  # Scenes have not been read yet.
-        _require_one_scale({name: part.images for name, part in parts.items()})
+        require_like_pixels({name: part.images for name, part in parts.items()})
     _require_separate_groups(parts)
     if test is None:
         train, test = split(train, "test", test_fraction)
@@ -202,7 +202,7 @@ def with_unlabelled(splits: S, more: Images | None = None) -> S:
                 f"The unlabelled images are {more.shape[1:]} {more.dtype}, but the training images "
                 f"are {own.shape[1:]} {own.dtype}."
             )
-        _require_one_scale({"train": own, "unlabelled": more})
+        require_like_pixels({"train": own, "unlabelled": more})
         images.append(more)
     return dataclasses.replace(splits, unlabelled=joined(*images))
 
@@ -218,6 +218,6 @@ def _require_separate_groups(parts: dict[str, Part]) -> None:
                 )
 
 
-def _require_one_scale(images: dict[str, Images]) -> None:
+def require_like_pixels(images: dict[str, Images]) -> None:
     peaks = {name: float(band_range(pixels)[1].max()) for name, pixels in images.items()}
     require_one_scale("parts", peaks)
