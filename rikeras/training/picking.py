@@ -50,7 +50,7 @@ def pick(config: TrainConfig, cluster: Cluster) -> Picked:
     if resumed := _resumed(scratch, cluster):
         return resumed._replace(why="an unfinished run began with it")
     if why := unsuited.get(ON_BACKBONE):
-        return Picked(*load_data(scratch), why)
+        return Picked(*load_data(scratch), "a teacher is to teach it" if config.teacher else why)
     if config.is_dense:
         return _for_masks(config)
     try:

@@ -8,6 +8,8 @@ from rikeras.base.arguments import InputError
 from rikeras.cli.flags import parse_config
 from rikeras.runs.older_keras import load_model
 from rikeras.training import TrainConfig, train
+from rikeras.training.distribution import join_cluster
+from rikeras.training.picking import pick
 from rikeras.training.recipes import load_data
 from tests.support import rot90, small_arrays, write_class_folders
 
@@ -28,6 +30,9 @@ def test_a_network_learns_its_teachers_answers_and_no_held_out_image(in_tmp_path
     assert list(labels[3:]) == list(np.argmax(load_model(teacher / "model.keras")(images[3:]), 1))
     (_, fed), *_ = splits.batches(lambda x: x, 54, parse_config([]).augmentation, 0).take(1)
     assert sorted(fed) == sorted(labels)
+
+    picked = pick(config.replace(model=None, data="all"), join_cluster())
+    assert (picked.config.model, picked.why) == ("invariant", "a teacher is to teach it")
 
     np.savez(
         "more.npz", np.concatenate([rot90(arrays["x_test"]), small_arrays(8, 99)["x_train"][-5:]])
