@@ -103,7 +103,9 @@ def test_a_mistake_is_one_line_and_writes_nothing(in_tmp_path, capsys, flag, mes
     assert sorted(map(str, Path().rglob("*"))) == ["kept", "kept/notes.txt"]
 
 
-@pytest.mark.parametrize("model", [None, "gao_ji", "dieleman"])
+@pytest.mark.parametrize(
+    "model", [None, "gao_ji", pytest.param("dieleman", marks=pytest.mark.sweep)]
+)
 def test_the_default_and_related_models_are_reported_invariant(in_tmp_path, model):
     np.savez("data.npz", **ARRAYS)
     flags = ["--data=data.npz", "--epochs=1", "--turned_test_images=5"]

@@ -57,7 +57,11 @@ def test_sizes_from_16_to_129_and_oblongs_after_training(any_size, sizes):
     ("shape", "options"),
     [
         ((13, 13, 2), {"rotations": 4, "reflections": True, "centred": True}),
-        ((10, 15, 1), {"rotations": 12, "reflections": True, "kernel_size": 4}),
+        pytest.param(
+            (10, 15, 1),
+            {"rotations": 12, "reflections": True, "kernel_size": 4},
+            marks=pytest.mark.sweep,
+        ),
         ((12, 11, 1), {"network": "smooth", "reflections": True, "stages": 1}),
     ],
 )
@@ -131,6 +135,7 @@ def test_released_weights_load_into_the_steerable_network():
         np.testing.assert_allclose(model(then["images"]), then["probabilities"], atol=1e-5)
 
 
+@pytest.mark.sweep
 def test_a_step_compiles_with_xla_as_it_would_on_a_gpu():
     def losses(jit_compile):
         keras.utils.set_random_seed(0)

@@ -79,6 +79,7 @@ def test_phase_2_sees_turned_images():
     assert 0.4 < (history["phase2_loss"][0] - upright) / (upside_down - upright) < 0.6
 
 
+@pytest.mark.sweep
 def test_the_objective_draws_the_orientations_together():
     final = []
     for weight in (0, 10):

@@ -54,8 +54,11 @@ def largest_gap(first, second):
     "flags",
     [
         INVARIANT,
-        RIF,
-        "--model=nca --nca_network=dbn --nca_rif=0.5 --nca_cross_entropy=0.5 --nca_bank_size=9",
+        pytest.param(RIF, marks=pytest.mark.sweep),
+        pytest.param(
+            "--model=nca --nca_network=dbn --nca_rif=0.5 --nca_cross_entropy=0.5 --nca_bank_size=9",
+            marks=pytest.mark.sweep,
+        ),
         "--model=small_cnn --ten_crops=6 --optimizer=momentum",
     ],
 )

@@ -85,6 +85,7 @@ def test_choose_then_retrain_on_both_parts_then_test(in_tmp_path, monkeypatch, c
     assert crops.vote
 
 
+@pytest.mark.sweep
 def test_chengs_model_by_flag(in_tmp_path):
     # Upright, the classes are a bar and a spot. Every test bar lies the other way.
     bar, spot = np.zeros((2, 8, 8), "uint8")
