@@ -177,7 +177,10 @@ def test_two_workers_resume_after_a_kill_and_match_one(workers):
     assert int(rif.optimizer.iterations) == int(rif.phase2_optimizer.iterations) == 5
     for name, flags in {"rif": RIF, "invariant": INVARIANT}.items():
         two = keras.saving.load_model(f"machine0/runs/{name}-1/model.keras")
-        assert largest_gap(fitted(flags)[0].get_weights(), two.get_weights()) < 1e-4
+        learnt = json.loads(Path(f"machine0/runs/{name}-1/metrics.json").read_text()).get("learnt")
+        gain = (learnt or {}).get("gain") or 1  # A whole run calibrates its last layer.
+        *trunk, kernel, bias = fitted(flags)[0].get_weights()
+        assert largest_gap([*trunk, gain * kernel, gain * bias], two.get_weights()) < 1e-4
 
 
 def test_a_dbn_trains_on_two_devices():
