@@ -108,13 +108,13 @@ class TurnedConv(Configured):
         return plan if plan and plan.kernel_numbers <= LARGEST_SPECTRUM else None
 
     def call(self, inputs: Tensor) -> Tensor:
-        images = fold(inputs)
         if export := export_of(self):
             is_relu = self.activation is keras.activations.relu
             outputs = self.fused(inputs, export, relu=is_relu)
             return outputs if is_relu else self.activation(outputs)
-        # On some processors, oneDNN convolves one image hundreds of times as slowly as two.
+        images = fold(inputs)
         plan = self.plan_for(images)
+        # On some processors, oneDNN convolves one image hundreds of times as slowly as two.
         is_alone = images.shape[0] == 1 and not plan and is_float32_on_cpu(images)
         batch = ops.concatenate([images, images]) if is_alone else images
         outputs = self._convolve(batch, self._kernels(plan), plan)

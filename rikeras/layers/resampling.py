@@ -33,9 +33,9 @@ def doubled(images: Tensor, sides: Sequence[Any]) -> Tensor:
 
 def cells_of(images: Tensor, places: Tensor) -> Tensor:
     """(batch, ...places, channels), where a place counts an image's cells row by row."""
-    _, height, width, channels = ops.shape(images)
+    count, height, width, channels = ops.shape(images)
     cells = ops.reshape(images, (-1, channels))
-    starts = ops.arange(ops.shape(images)[0], dtype="int32") * (height * width)
+    starts = ops.arange(count, dtype="int32") * (height * width)
     return ops.take(cells, ops.reshape(starts, (-1, *[1] * len(places.shape))) + places, axis=0)
 
 

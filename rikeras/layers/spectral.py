@@ -81,7 +81,8 @@ class Plan:
         frequencies, inputs, outputs = kernel.shape
         down, across = spectra.analysis(rows, columns, blocks)
         sides = ops.shape(images)[1:3]
-        x = _product(down, images if self.is_whole else self._cut(images), columns.inputs * inputs)
+        tiles = images if self.is_whole else self._cut(images, sides)
+        x = _product(down, tiles, columns.inputs * inputs)
         x = _product(across, x, inputs // blocks)
         x = ops.transpose(ops.reshape(x, (-1, frequencies, 2 * inputs)), (1, 0, 2))
         x = ops.matmul(ops.reshape(x, (frequencies, -1, inputs)), kernel)
@@ -99,9 +100,9 @@ class Plan:
         for axis, side in zip((self.rows, self.columns), sides, strict=True):
             yield axis, side - lost, (side - lost + axis.outputs - 1) // axis.outputs
 
-    def _cut(self, images: Tensor) -> Tensor:
+    def _cut(self, images: Tensor, sides: Any) -> Tensor:
         """Overlapping tiles, one after another."""
-        margins, cells, sides = [], [], ops.shape(images)[1:3]
+        margins, cells = [], []
         for (axis, _, count), side in zip(self._layout(sides), sides, strict=True):
             before = axis.first - (self.sides[0] - self.output_sides[0]) // 2
             starts = ops.arange(count, dtype="int32")[:, None] * axis.outputs

@@ -56,8 +56,9 @@ def folded_function(
 
 def _fusions(layers: list[keras.Layer], export: Export) -> dict[Any, dict[str, Call]]:
     """A convolution does the work of the batch norm, and the ReLU, that alone take its output."""
-    calls = [call for layer in layers for call in keras_private.calls_in(layer)]
-    ends = [x for layer in layers if keras_private.calls_in(layer) for x in layer.outputs]
+    graphs = {layer: own for layer in layers if (own := keras_private.calls_in(layer))}
+    calls = [call for each in graphs.values() for call in each]
+    ends = [x for model in graphs for x in model.outputs]
     uses = Counter(map(id, [*ends, *(x for _, inputs, _ in calls for x in inputs)]))
     times = Counter(id(layer) for layer, *_ in calls)
     once = [call for call in calls if times[id(call[0])] == 1]
