@@ -28,8 +28,6 @@ DASK_SETTINGS = {
     "distributed.scheduler.work-stealing": False,
 }
 
-logger = logging.getLogger(__name__)
-
 
 class Pool:
     """So many new processes on this machine, or the workers of a scheduler.

@@ -6,7 +6,7 @@ import logging
 import os
 import tempfile
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from rikeras.base.pool import Pool, map_with_keys
@@ -17,13 +17,14 @@ from rikeras.data.sources.inputs import split_frames
 from rikeras.data.sources.remote import RemoteImage
 from rikeras.evaluation.ood_checks import OODChecks
 from rikeras.inference import chunks
-from rikeras.inference.chunks import Answers, ChunkResult, Job, Outcome, Source
+from rikeras.inference.chunks import ChunkResult, Job, Outcome, Predictions, Source
 from rikeras.inference.journal import Journal, Stamp, stamp_image
 from rikeras.inference.outputs import publish_files
 from rikeras.inference.predictor import Predictor
-from rikeras.inference.tables import Answer
+from rikeras.inference.tables import FramePrediction
 from rikeras.io.images import Unreadable
 from rikeras.io.inputs import FileInput
+from rikeras.io.series import count_frames
 from rikeras.io.urls import is_url
 from rikeras.tasks.parts.image_inference import BATCH_SIZE
 from rikeras.tasks.parts.inference import LoadedModel, PredictOptions
@@ -35,8 +36,8 @@ MAX_WARNINGS = 20
 logger = logging.getLogger(__name__)
 
 
-class Batch:
-    """Refuses a bad request at once. `run` then yields each source's answers."""
+class BatchPrediction:
+    """Refuses a bad request at once. `run` then yields each file's predictions."""
 
     def __init__(
         self, predictor: Predictor, config: PredictConfig, sources: Sequence[Source]
@@ -60,7 +61,12 @@ class Batch:
         self._checks = OODChecks(predictor.run.ood_detector, predictor.class_names)
         self._warnings: set[str] = set()
 
-    def run(self) -> Generator[Answers, None, None]:
+    @cached_property
+    def has_frames(self) -> bool:
+        """Whether any local file is a time series."""
+        return any(count_frames(x.name) for x in self._sources if isinstance(x, FileInput))
+
+    def run(self) -> Generator[Predictions, None, None]:
         config, sources = self._config, self._sources
         stamps = [*map(stamp_image, track_progress(sources, "Listing", len(sources), "files"))]
         command = self._job._replace(image_count=0), config.output_dir, os.getcwd()
@@ -69,13 +75,13 @@ class Batch:
             is_finished = [*map(journal.is_finished, stamps)]
             if count := sum(is_finished):
                 logger.info(f"{count:,} of the {len(sources):,} images are done already.")
-            fresh = self._answer([n for n, x in enumerate(is_finished) if not x], stamps)
+            fresh = self._predict([n for n, x in enumerate(is_finished) if not x], stamps)
             for stamp, is_old in zip(stamps, is_finished, strict=True):
-                answers = self._check(journal.find(stamp)) if is_old else next(fresh)
-                usable = [each for each in answers if isinstance(each, Answer)]
-                if not is_old and len(usable) == len(answers):
+                predictions = self._check(journal.find(stamp)) if is_old else next(fresh)
+                usable = [each for each in predictions if isinstance(each, FramePrediction)]
+                if not is_old and len(usable) == len(predictions):
                     journal.add(stamp, usable)
-                yield answers
+                yield predictions
             next(fresh, None)  # A task may end with a warning.
             self._checks.warn()
             is_over = True
@@ -84,13 +90,14 @@ class Batch:
             if self._pool:
                 self._pool.close()
 
-    def _answer(self, numbers: list[int], stamps: Sequence[Stamp]) -> Iterator[Answers]:
+    def _predict(self, numbers: list[int], stamps: Sequence[Stamp]) -> Iterator[Predictions]:
         sources, pool = self._sources, self._pool
         local = [x for x in (sources[n] for n in numbers) if not isinstance(x, RemoteImage)]
         if not numbers:
             return
         if len(local) == len(numbers) and not (pool or is_url(self._config.output_dir)):
-            yield from chunks.answer_images(self._predictor, [*map(split_frames, local)], self._job)
+            frames = [split_frames(x) if self.has_frames else [x] for x in local]
+            yield from chunks.predict_images(self._predictor, frames, self._job)
             return
         workers = pool.size if pool else 1
 
@@ -104,26 +111,26 @@ class Batch:
         if self._is_tiled or self._config.output_dir:
             length = min(length, MAX_MAPS_A_CHUNK)
         parts = (
-            (self._answer_here if is_here else self._answer_on_workers)(
+            (self._predict_here if is_here else self._predict_on_workers)(
                 [sources[n] for n in chunk] for chunk in _cut_chunks(own, stamps, length)
             )
             for is_here, own in itertools.groupby(numbers, stays_here)
         )
-        answers = itertools.chain.from_iterable(parts)
-        yield from track_progress(answers, "Predicting", len(numbers), "files")
+        predictions = itertools.chain.from_iterable(parts)
+        yield from track_progress(predictions, "Predicting", len(numbers), "files")
 
-    def _answer_here(self, parts: Iterable[list[Source]]) -> Iterator[Answers]:
+    def _predict_here(self, parts: Iterable[list[Source]]) -> Iterator[Predictions]:
         if self._pool:
-            self._predictor.loaded.share = partial(_share_tiles, self._pool, self._job)
+            self._predictor.loaded.map_on_workers = partial(_map_tiles, self._pool, self._job)
         try:
             for part in parts:
                 with tempfile.TemporaryDirectory() as scratch:
-                    result = chunks.answer_chunk(self._predictor, part, self._job, Path(scratch))
+                    result = chunks.predict_chunk(self._predictor, part, self._job, Path(scratch))
                     yield from self._publish(part, result)
         finally:
-            self._predictor.loaded.share = None
+            self._predictor.loaded.map_on_workers = None
 
-    def _answer_on_workers(self, parts: Iterable[list[Source]]) -> Iterator[Answers]:
+    def _predict_on_workers(self, parts: Iterable[list[Source]]) -> Iterator[Predictions]:
         pairs = ((part, [*map(_locate_source, part)]) for part in parts)
         for part, result in map_with_keys(self._map_chunks, pairs):
             yield from self._publish(part, result)
@@ -131,7 +138,7 @@ class Batch:
     def _map_chunks(self, parts: Iterable[list[Source]]) -> Iterator[ChunkResult]:
         assert self._pool
         return self._pool.map(
-            partial(chunks.answer_on_worker, self._job), parts, self._find_culprit
+            partial(chunks.predict_on_worker, self._job), parts, self._find_culprit
         )
 
     def _find_culprit(self, part: list[Source]) -> ChunkResult:
@@ -143,27 +150,27 @@ class Batch:
         first, second = (next(self._map_chunks([half])) for half in halves)
         return ChunkResult(first.outcomes + second.outcomes, first.warnings + second.warnings)
 
-    def _publish(self, part: list[Source], result: ChunkResult) -> Iterator[Answers]:
+    def _publish(self, part: list[Source], result: ChunkResult) -> Iterator[Predictions]:
         for warning in result.warnings:
             if warning not in self._warnings and len(self._warnings) < MAX_WARNINGS:
                 self._warnings.add(warning)
                 logger.warning(warning)
-        for source, (answers, files) in zip(part, result.outcomes, strict=True):
+        for source, (predictions, files) in zip(part, result.outcomes, strict=True):
             moves = publish_files(files, source, self._config.output_dir or "") if files else {}
             yield self._check(
                 [
                     x.move(source.path, moves)
-                    if isinstance(x, Answer)
+                    if isinstance(x, FramePrediction)
                     else Unreadable(source.path or source.name, x.reason)
-                    for x in answers
+                    for x in predictions
                 ]
             )
 
-    def _check(self, answers: Answers) -> Answers:
-        for each in answers:
-            if isinstance(each, Answer) and each.novelty is not None:
+    def _check(self, predictions: Predictions) -> Predictions:
+        for each in predictions:
+            if isinstance(each, FramePrediction) and each.novelty is not None:
                 self._checks.add(each.path or "an image", each.novelty, each.unfamiliar is True)
-        return answers
+        return predictions
 
 
 def _cut_chunks(
@@ -180,7 +187,7 @@ def _cut_chunks(
         yield chunk
 
 
-def _share_tiles(
+def _map_tiles(
     pool: Pool, job: Job, function: Callable[[LoadedModel, Array], Array], tiles: Iterable[Array]
 ) -> Iterator[Array]:
     return pool.map(partial(chunks.run_on_worker, job, function), tiles)

@@ -20,18 +20,18 @@ from rikeras.config.commands import InferenceConfig
 from rikeras.data.sources.inputs import split_frames
 from rikeras.data.sources.remote import RemoteImage
 from rikeras.evaluation import ood_checks
-from rikeras.inference.predictor import Predictor, load
-from rikeras.inference.tables import Answer
+from rikeras.inference.predictor import Predictor, load_predictor
+from rikeras.inference.tables import FramePrediction
 from rikeras.io.images import Unreadable
 from rikeras.io.inputs import FileInput, ImageInput
 from rikeras.io.parallel import for_each_file
 from rikeras.tasks.parts.inference import LoadedModel, PredictOptions
 
 Source: TypeAlias = ImageInput | RemoteImage
-Answers: TypeAlias = Sequence[Answer | Unreadable]  # One for each frame of an image.
+Predictions: TypeAlias = Sequence[FramePrediction | Unreadable]  # One for each frame of an image.
 MAX_LOADED_RUNS = 2
 
-_turn = threading.Lock()  # A worker's threads share one model and one log.
+_worker_lock = threading.Lock()  # A worker's threads share one model and one log.
 
 
 class Job(NamedTuple):
@@ -51,9 +51,9 @@ class Job(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """One image's answers, and the files that were written for it, by their scratch paths."""
+    """One image's predictions, and the files that were written for it, by their scratch paths."""
 
-    answers: Answers
+    predictions: Predictions
     files: Mapping[str, Path | bytes]
 
 
@@ -62,28 +62,22 @@ class ChunkResult(NamedTuple):
     warnings: list[str]
 
 
-def load_predictor(config: InferenceConfig) -> Predictor:
-    return load(
-        config.run or "", pages=config.pages, no_data=config.no_data, max_pixels=config.max_pixels
-    )
-
-
-def answer_images(
+def predict_images(
     predictor: Predictor, frames: Sequence[Sequence[ImageInput]], job: Job
-) -> Iterator[Answers]:
+) -> Iterator[Predictions]:
     """Predicts in this process, straight into the job's folder. `frames` are each image's."""
     predictor.loaded.image_count = job.image_count
     results = predictor.stream([*itertools.chain(*frames)], job.options)
     for own in frames:
         yield [
-            x if isinstance(x, Unreadable) else Answer.from_result(x, job.details)
+            x if isinstance(x, Unreadable) else FramePrediction.from_result(x, job.details)
             for x in itertools.islice(results, len(own))
         ]
     for _ in results:  # A task may end with a warning.
         pass
 
 
-def answer_chunk(
+def predict_chunk(
     predictor: Predictor, sources: Sequence[Source], job: Job, scratch: Path
 ) -> ChunkResult:
     def fetch(number: int) -> Sequence[ImageInput]:
@@ -97,27 +91,29 @@ def answer_chunk(
     options = job.options._replace(output_dir=job.options.output_dir and scratch / "out")
     usable = [each for each in fetched if not isinstance(each, Unreadable)]
     with _collect_warnings() as records:
-        answers = iter([*answer_images(predictor, usable, job._replace(options=options))])
+        predictions = iter([*predict_images(predictor, usable, job._replace(options=options))])
     outcomes = []
     for number, each in enumerate(fetched):
         files = {str(path): path for path in sorted(scratch.glob(f"out/{number}/*"))}
-        outcomes.append(Outcome([each] if isinstance(each, Unreadable) else next(answers), files))
+        outcomes.append(
+            Outcome([each] if isinstance(each, Unreadable) else next(predictions), files)
+        )
     # The coordinator judges novelty among all the images.
     return ChunkResult(outcomes, [x.getMessage() for x in records if x.name != ood_checks.__name__])
 
 
-def answer_on_worker(job: Job, sources: Sequence[Source]) -> ChunkResult:
+def predict_on_worker(job: Job, sources: Sequence[Source]) -> ChunkResult:
     """The files go back as bytes, so a worker that dies leaves nothing half done."""
-    with _turn, tempfile.TemporaryDirectory() as scratch:
-        outcomes, warnings = answer_chunk(_load_once(job), sources, job, Path(scratch))
+    with _worker_lock, tempfile.TemporaryDirectory() as scratch:
+        outcomes, warnings = predict_chunk(_load_once(job), sources, job, Path(scratch))
         read = [{name: Path(name).read_bytes() for name in each.files} for each in outcomes]
-    return ChunkResult([*map(Outcome, (each.answers for each in outcomes), read)], warnings)
+    return ChunkResult([*map(Outcome, (each.predictions for each in outcomes), read)], warnings)
 
 
 def run_on_worker(
     job: Job, function: Callable[[LoadedModel, Array], Array], pixels: Array
 ) -> Array:
-    with _turn:
+    with _worker_lock:
         return function(_load_once(job).loaded, pixels)
 
 

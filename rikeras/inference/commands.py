@@ -17,15 +17,14 @@ from rikeras.data.sources.inputs import Inputs, add_subfolders, list_files_and_a
 from rikeras.data.sources.path_tables import PathTable, read_path_table
 from rikeras.data.sources.remote import RemoteImage, list_remote_images
 from rikeras.data.sources.tables import TABLE_SUFFIXES
-from rikeras.inference.batch import Batch
-from rikeras.inference.chunks import Answers, Source, load_predictor
+from rikeras.inference.batch import BatchPrediction
+from rikeras.inference.chunks import Predictions, Source
 from rikeras.inference.evaluation import Metrics
-from rikeras.inference.predictor import Predictor, describe_missing_detector, load
-from rikeras.inference.tables import Answer, Layout, Row, Table
+from rikeras.inference.predictor import Predictor, describe_missing_detector, load, load_predictor
+from rikeras.inference.tables import FramePrediction, Layout, Row, Table
 from rikeras.io import urls
 from rikeras.io.images import Unreadable
 from rikeras.io.inputs import FileInput
-from rikeras.io.series import count_frames
 
 logger = logging.getLogger(__name__)
 
@@ -53,7 +52,7 @@ def predict(config: PredictConfig, paths: Inputs) -> Iterator[Row | Unreadable]:
 def predict_table(predictor: Predictor, config: PredictConfig, paths: Inputs) -> Table:
     """Refuses a bad request at once, and predicts as the rows are read."""
     sources, layout = _list_sources(predictor, config, paths)
-    batch = Batch(predictor, config, sources)
+    batch = BatchPrediction(predictor, config, sources)
     columns = predictor.run.task.inference.list_columns(batch.options, config.details)
     if columns[1] == "mask" and not (config.output_dir or config.by):
         logger.info("No map is saved without --output_dir; these are only the classes' totals.")
@@ -62,24 +61,24 @@ def predict_table(predictor: Predictor, config: PredictConfig, paths: Inputs) ->
             f"{describe_missing_detector(predictor.run)}, so the columns unfamiliar and novelty "
             "are empty."
         )
-    by_image: Iterator[Answers] = batch.run()
+    by_image: Iterator[Predictions] = batch.run()
     if isinstance(sources[0], RemoteImage):  # To look at every file would be to copy it twice.
         first = next(by_image)
-        has_frames = any(isinstance(x, Answer) and x.frame for x in first)
+        has_frames = any(isinstance(x, FramePrediction) and x.frame for x in first)
         by_image = itertools.chain([first], by_image)
     else:
-        has_frames = any(count_frames(each.name) for each in sources if each.path)
-    return layout.make_table(columns, _number_answers(by_image, has_frames), has_frames)
+        has_frames = batch.has_frames
+    return layout.make_table(columns, _number_predictions(by_image, has_frames), has_frames)
 
 
-def _number_answers(
-    by_image: Iterator[Answers], has_frames: bool
-) -> Iterator[tuple[int, Answer | Unreadable]]:
-    for number, answers in enumerate(by_image):
-        if isinstance(first := answers[0], Answer) and first.frame and not has_frames:
+def _number_predictions(
+    by_image: Iterator[Predictions], has_frames: bool
+) -> Iterator[tuple[int, FramePrediction | Unreadable]]:
+    for number, predictions in enumerate(by_image):
+        if isinstance(first := predictions[0], FramePrediction) and first.frame and not has_frames:
             reason = "is a time series, and the first URL is not; predict it separately"
-            answers = [Unreadable(first.path or "", reason)]
-        yield from ((number, each) for each in answers)
+            predictions = [Unreadable(first.path or "", reason)]
+        yield from ((number, each) for each in predictions)
 
 
 def _list_sources(
@@ -116,9 +115,9 @@ def _drop_outputs(sources: Sequence[Source], given: Sequence[str], folder: str) 
     def locate(path: str) -> str:
         return (path if urls.is_url(path) else Path(os.path.abspath(path)).as_posix()).rstrip("/")
 
-    if any(f"{locate(path)}/".startswith(f"{locate(folder)}/") for path in given):
-        return sources
     prefix = f"{locate(folder)}/"
+    if any(f"{locate(path)}/".startswith(prefix) for path in given):
+        return sources
     return [x for x in sources if not (x.path and locate(x.path).startswith(prefix))] or sources
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from rikeras.base.files import find_cache_folder
 from rikeras.data.sources.remote import RemoteImage
-from rikeras.inference.tables import Answer
+from rikeras.inference.tables import FramePrediction
 from rikeras.io import urls
 from rikeras.io.band_files import list_band_files
 from rikeras.io.composites import list_source_files
@@ -57,37 +57,37 @@ class Journal:
             self._database = sqlite3.connect(self._path, isolation_level=None)
             self._database.executescript(
                 "PRAGMA synchronous = OFF; PRAGMA journal_mode = TRUNCATE; "
-                "CREATE TABLE IF NOT EXISTS answers (key BLOB PRIMARY KEY, answers TEXT)"
+                "CREATE TABLE IF NOT EXISTS predictions (key BLOB PRIMARY KEY, predictions TEXT)"
             )
         except (OSError, sqlite3.Error) as error:
             logger.warning(f"This command cannot be resumed, as {self._path} fails: {error}.")
             self.close(deletes=True)
 
-    def find(self, stamp: Stamp) -> list[Answer]:
-        """Returns the answer for each frame of an image, or none."""
+    def find(self, stamp: Stamp) -> list[FramePrediction]:
+        """Returns the prediction for each frame of an image, or none."""
         if not (self._database and stamp.key):
             return []
         try:
-            query = "SELECT answers FROM answers WHERE key = ?"
+            query = "SELECT predictions FROM predictions WHERE key = ?"
             row = self._database.execute(query, [stamp.key]).fetchone()
-            answers = [Answer(*each) for each in json.loads(row[0])] if row else []
+            predictions = [FramePrediction(*each) for each in json.loads(row[0])] if row else []
         except (sqlite3.Error, ValueError, TypeError):
             return []
-        return [x._replace(summands=[Summand(*each) for each in x.summands]) for x in answers]
+        return [x._replace(summands=[Summand(*each) for each in x.summands]) for x in predictions]
 
     def is_finished(self, stamp: Stamp) -> bool:
-        """Whether an image has answers, and the files that were written for it are still there."""
-        answers = self.find(stamp)
-        files = {path for answer in answers for path in answer.files}
-        return bool(answers) and all(
+        """Whether an image has predictions, and the files written for it are still there."""
+        predictions = self.find(stamp)
+        files = {path for prediction in predictions for path in prediction.files}
+        return bool(predictions) and all(
             urls.exists(x) if urls.is_url(x) else os.path.isfile(x) for x in files
         )
 
-    def add(self, stamp: Stamp, answers: Sequence[Answer]) -> None:
+    def add(self, stamp: Stamp, predictions: Sequence[FramePrediction]) -> None:
         if self._database and stamp.key:
             with contextlib.suppress(sqlite3.Error):  # The image would only be predicted again.
-                row = stamp.key, json.dumps(answers)
-                self._database.execute("REPLACE INTO answers VALUES (?, ?)", row)
+                row = stamp.key, json.dumps(predictions)
+                self._database.execute("REPLACE INTO predictions VALUES (?, ?)", row)
 
     def close(self, deletes: bool) -> None:
         if self._database:

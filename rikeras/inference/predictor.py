@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from rikeras.base.arguments import InputError, whole_number
 from rikeras.base.files import require_writable
 from rikeras.base.types import Array, Json, PathLike
-from rikeras.config.commands import EvaluateConfig
+from rikeras.config.commands import EvaluateConfig, InferenceConfig
 from rikeras.config.data import ReadingConfig
 from rikeras.config.options import FlagValue
 from rikeras.data.sources.examples import Examples
@@ -52,6 +52,12 @@ def load(
     given = {"pages": pages, "no_data": no_data, "max_pixels": max_pixels}
     images = opened.config.images.replace(**{k: v for k, v in given.items() if v is not None})
     return Predictor(opened, Reader.from_config(images))
+
+
+def load_predictor(config: InferenceConfig) -> "Predictor":
+    return load(
+        config.run or "", pages=config.pages, no_data=config.no_data, max_pixels=config.max_pixels
+    )
 
 
 class Predictor:

@@ -1,6 +1,5 @@
 """Lays predictions out as the table of `rikeras predict`."""
 
-import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Self
 
@@ -12,16 +11,17 @@ from rikeras.tasks.parts.results import Cell, Result, Summand
 
 Row = tuple[str | float, ...]
 
-logger = logging.getLogger(__name__)
-
 
 class Table(NamedTuple):
     columns: list[str]
     rows: Iterator[Row | Unreadable]
 
 
-class Answer(NamedTuple):
-    """What the table needs of one result. `cells` are those after the path and the frame."""
+class FramePrediction(NamedTuple):
+    """What the table needs of the result for an image, or for one frame of a time series.
+
+    `cells` are those after the path and the frame.
+    """
 
     path: str | None
     frame: int | None
@@ -38,7 +38,7 @@ class Answer(NamedTuple):
         return cls(result.path, result.frame, *parts, result.unfamiliar, result.novelty)
 
     def move(self, path: str | None, files: Mapping[str, str]) -> Self:
-        """Returns the answer with the true path of its image, and the new paths of its files."""
+        """Returns a copy with the true path of its image, and the new paths of its files."""
         cells = [files.get(x, x) if isinstance(x, str) else x for x in self.cells]
         return self._replace(path=path, cells=cells, files=[files[x] for x in self.files])
 
@@ -74,34 +74,37 @@ class Layout:
     def make_table(
         self,
         columns: Sequence[str],
-        answers: Iterable[tuple[int, Answer | Unreadable]],
+        predictions: Iterable[tuple[int, FramePrediction | Unreadable]],
         has_frames: bool,
     ) -> Table:
-        """Each answer comes with the number of its file. `columns` are the task's."""
+        """Each prediction comes with the number of its file. `columns` are the task's."""
         frame = ["frame"] if has_frames else []
         if not self._is_grouped:
             own = [columns[0], *frame, *columns[1:]]
-            return Table([*self._rename(own), *own], self._list_rows(answers, has_frames))
+            return Table([*self._rename(own), *own], self._list_rows(predictions, has_frames))
         summaries, errors = Summaries(), list[Row | Unreadable]()
-        for number, answer in answers:
-            if isinstance(answer, Unreadable):
-                errors.append(answer)
-            else:  # The same cells in ten frames are not ten times as many.
-                summaries.add([*self._cells[number], *[answer.frame] * has_frames], answer.summands)
+        for number, prediction in predictions:
+            if isinstance(prediction, Unreadable):
+                errors.append(prediction)
+            elif has_frames:  # The same cells in ten frames are not ten times as many.
+                summaries.add([*self._cells[number], prediction.frame], prediction.summands)
+            else:
+                summaries.add([*self._cells[number]], prediction.summands)
         own = [*frame, *summaries.columns]
         return Table(
             [*self._rename(own), *own], iter([*errors, *map(_to_row, summaries.list_rows())])
         )
 
     def _list_rows(
-        self, answers: Iterable[tuple[int, Answer | Unreadable]], has_frames: bool
+        self, predictions: Iterable[tuple[int, FramePrediction | Unreadable]], has_frames: bool
     ) -> Iterator[Row | Unreadable]:
-        for number, answer in answers:
-            if isinstance(answer, Unreadable):
-                yield answer
+        for number, prediction in predictions:
+            if isinstance(prediction, Unreadable):
+                yield prediction
             else:
                 given = self._cells[number] if self._headings else ()
-                yield _to_row([*given, answer.path, *[answer.frame] * has_frames, *answer.cells])
+                frame = [prediction.frame] if has_frames else []
+                yield _to_row([*given, prediction.path, *frame, *prediction.cells])
 
     def _rename(self, own: Sequence[str]) -> list[str]:
         """A table's `label` must not be taken for the model's."""

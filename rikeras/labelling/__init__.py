@@ -1,1 +1,1 @@
-"""`rikeras label`: a page in the browser, on which a model answers while you label."""
+"""`rikeras label`: a page in the browser, on which a model suggests classes while you label."""

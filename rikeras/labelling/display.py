@@ -11,6 +11,7 @@ from PIL import Image
 
 from rikeras.base.arguments import InputError
 from rikeras.base.types import Array
+from rikeras.io.band_files import RGB
 from rikeras.io.display import DISPLAY_QUANTILES
 from rikeras.io.images import Reader, convert_decoder_errors
 from rikeras.io.sampling import is_huge, read_sample_windows
@@ -19,7 +20,6 @@ from rikeras.io.windows import STRIP_PIXELS, WindowedImage
 TILE = 256
 OVERVIEW_SIDE, MAX_PIXELS_SAMPLED = 2048, 100_000
 MAX_STEP_READ = 8  # A tile that is coarser is cut from the overview.
-COLOURS = ("red", "green", "blue")
 
 
 class Viewer:
@@ -92,7 +92,7 @@ class Viewer:
         if self.bands <= 3:
             return [[0, 0, 0], [1, 0, 1], [0, 1, 2]][self.bands - 1]
         names = [(x or "").lower() for x in self.image.read_metadata().band_names or ()]
-        return [*map(names.index, COLOURS)] if {*COLOURS} <= {*names} else [0, 1, 2]
+        return [*map(names.index, RGB)] if {*RGB} <= {*names} else [0, 1, 2]
 
     @cached_property
     def _limits(self) -> tuple[Array, Array]:

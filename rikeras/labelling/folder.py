@@ -31,7 +31,8 @@ class Settings:
 
 
 class LabelFolder:
-    """
+    """The images that are to be labelled, and the folder that gets their labels.
+
     Attributes:
         images: Absolute paths, in an order that is random, and the same at every start.
     """

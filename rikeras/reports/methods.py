@@ -6,6 +6,7 @@ from importlib import metadata
 
 from rikeras.base import __version__
 from rikeras.base.types import Json
+from rikeras.data.pipeline.scaling import PER_IMAGE
 from rikeras.io.names import join_names
 
 LIBRARIES = {"TensorFlow": "tensorflow", "Keras": "keras", "scikit-learn": "scikit-learn"}
@@ -57,7 +58,7 @@ def write_methods(
             f"and batches of {flags['batch_size']}"
         )
     sentences.append(f"{fitted}.")
-    if flags["scaling"] == "per_image":
+    if flags["scaling"] == PER_IMAGE:
         sentences.append("Each channel of each image was standardised by itself.")
     if (exposure := flags["augment_exposure"] or 1) > 1:
         sentences.append(f"Exposure was varied by up to a factor of {exposure:g} in training.")

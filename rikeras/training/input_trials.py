@@ -2,7 +2,6 @@
 
 import logging
 
-import numpy as np
 from scipy import stats
 
 from rikeras.base.arguments import InputError
@@ -11,10 +10,9 @@ from rikeras.config.run import Config
 from rikeras.data.pipeline.scaling import PER_IMAGE
 from rikeras.tasks.dataset import Dataset
 from rikeras.training.loading import LoadedData, Origins, load_data
-from rikeras.training.trainers.probe_fitter import ProbeFitter
+from rikeras.training.trainers.probe_fitter import ProbeFitter, is_clearly_lower
 
 MIN_GROUPS, MIN_SIZE_RATIO, MAX_P_VALUE = 3, 1.2, 0.01
-CLEAR_LEAD = 2  # Standard errors.
 
 logger = logging.getLogger(__name__)
 
@@ -62,6 +60,4 @@ def _has_telling_sizes(dataset: Dataset) -> bool:
 
 def _validates_better(new: LoadedData, usual: LoadedData) -> bool:
     ours, theirs = (ProbeFitter(*each).measure_losses() for each in (new, usual))
-    if len(ours) != len(theirs) or len(ours) < 2:
-        return False
-    return bool(np.mean(theirs - ours) > CLEAR_LEAD * stats.sem(theirs - ours))
+    return len(ours) == len(theirs) and is_clearly_lower(ours, theirs)

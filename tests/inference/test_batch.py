@@ -38,13 +38,13 @@ def scheduler():
 @pytest.fixture
 def predicted(monkeypatch):
     """The names of the images that go through the model."""
-    names, usual = [], chunks.answer_images
+    names, usual = [], chunks.predict_images
 
-    def answer_images(predictor, frames, job):
+    def predict_images(predictor, frames, job):
         names.extend(own[0].name.name for own in frames)
         return usual(predictor, frames, job)
 
-    monkeypatch.setattr(chunks, "answer_images", answer_images)
+    monkeypatch.setattr(chunks, "predict_images", predict_images)
     return names
 
 

@@ -13,7 +13,7 @@ from rikeras.cli.commands.common import (
     require_new_output,
 )
 from rikeras.config.commands import EmbedConfig
-from rikeras.inference.chunks import load_predictor
+from rikeras.inference.predictor import load_predictor
 from rikeras.io.inputs import ImageInput
 from rikeras.runs.devices import explain_out_of_memory
 

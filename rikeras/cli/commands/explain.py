@@ -9,7 +9,7 @@ from rikeras.base.arguments import InputError
 from rikeras.base.files import create_new_file, require_writable
 from rikeras.cli.commands.common import Failures, parse_with_paths
 from rikeras.config.commands import ExplainConfig
-from rikeras.inference.chunks import load_predictor
+from rikeras.inference.predictor import load_predictor
 from rikeras.io.inputs import name_output
 from rikeras.runs.devices import explain_out_of_memory
 

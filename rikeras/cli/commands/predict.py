@@ -11,8 +11,8 @@ from rikeras.cli.commands.common import (
     require_new_output,
 )
 from rikeras.config.commands import PredictConfig
-from rikeras.inference.chunks import load_predictor
 from rikeras.inference.commands import predict_table
+from rikeras.inference.predictor import load_predictor
 from rikeras.io.spreadsheets import ENCODING, escape_path, escape_text, write_row
 from rikeras.runs.devices import explain_out_of_memory
 from rikeras.tasks.parts.metric import Metric

@@ -11,12 +11,13 @@ from rikeras.geometry.rotation import rotate_90
 from rikeras.layers.base_layer import Configured
 from rikeras.layers.resize import ResizeToSquare
 from rikeras.models.backbones import dinov2, resnet
+from rikeras.models.backbones.common import EPSILON
 from rikeras.models.backbones.frozen import split_into_rgb
 from rikeras.models.backbones.weights import WeightsLocation, read_weights
+from rikeras.models.views import rotate_180
 
 RESNET_BLOCKS, RESNET_STRIDE, DINOV2_DEPTH = 6, 8, 7
 MAX_RGB_IMAGES = 2  # Each costs four passes through the backbone.
-EPSILON = 1e-4  # Near zero, a square root would magnify the rounding.
 
 
 class PatchBackbone(NamedTuple):
@@ -56,13 +57,9 @@ class RotationStatistics(Configured, keras.layers.Wrapper):
 
 def _summarise_rotations(maps: Tensor) -> tuple[Tensor, Tensor]:
     first, second, third, fourth = ops.split(maps, 4)
-    views = [first, _half_turn(rotate_90(second)), _half_turn(third), rotate_90(fourth)]
+    views = [first, rotate_180(rotate_90(second)), rotate_180(third), rotate_90(fourth)]
     mean = sum(views) / 4
     return mean, ops.sqrt(sum(ops.square(view - mean) for view in views) / 4 + EPSILON)
-
-
-def _half_turn(maps: Tensor) -> Tensor:
-    return ops.flip(ops.flip(maps, 1), 2)
 
 
 def _pool_to_grid(maps: Tensor, cells: int) -> Tensor:

@@ -32,7 +32,8 @@ from rikeras.tasks.parts.serving import ServedOutputs
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class AnomalyResult(Result):
-    """
+    """How unusual one image is, and where.
+
     Attributes:
         anomalous: Whether the score is above the run's threshold.
         score: That of the most unusual patch. A usual good image scores 1, and none is lower.

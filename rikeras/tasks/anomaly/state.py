@@ -15,7 +15,8 @@ GOOD, BAD = 0, 1
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class AnomalyState(TaskState):
-    """
+    """The threshold of an anomaly detector, and the grid of its heat maps.
+
     Attributes:
         false_alarms: The share of good images that the user accepts as false alarms.
         threshold: An image with a higher score is anomalous.

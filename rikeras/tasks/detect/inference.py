@@ -92,7 +92,7 @@ class DetectionInference(Inference):
     ) -> Iterator[DetectionResult | Unreadable]:
         checks = OODChecks(loaded.ood_detector, self.state.names)
         detector = loaded.keep(Detector, partial(Detector, loaded.model, self.state))
-        map_tiles = partial(loaded.share, predict_tile) if loaded.share else None
+        map_tiles = partial(loaded.map_on_workers, predict_tile) if loaded.map_on_workers else None
         for image in track_progress(images, "Predicting", len(images), "images"):
             try:
                 source = image.open(loaded.reader)

@@ -18,7 +18,8 @@ OnUpright: TypeAlias = Callable[[float, float], None]  # Takes a score, and its 
 
 
 class Evaluation(NamedTuple):
-    """
+    """What a task measured on the held-out images.
+
     Attributes:
         scores: None if the images could not be scored.
         collect_report: Fills the task's template.
@@ -75,8 +76,8 @@ class Evaluator(abc.ABC):
     ) -> dict[str, float]:
         """Returns entries for an epoch's logs, with a `val_score` that is higher if better.
 
-        `upright` is the unweighted score that Keras has already measured, if it has. A task
-        whose model has no epochs needs none.
+        `upright` is the unweighted score that Keras has already measured, if it has. With no
+        `val_score`, training keeps the weights of its last epoch.
         """
         return {}
 

@@ -188,11 +188,12 @@ class ImageEvaluator(Evaluator):
         """
         before = self._to_images(sample.split, sample.split.labels, outputs)
         drawn, count = draw_test_angles(len(outputs)), len(outputs) // PARTS_OF_A_QUARTER
+        overall = self.metric.measure(*before)
 
         def estimate(angle: float) -> float:
             near = np.argsort(np.abs((drawn - angle + 45) % 90 - 45))[:count]
             old, new = (self.metric.measure(x[near], y[near]) for x, y in (before, rotated))
-            return self._clip(self.metric.measure(*before) + new - old)
+            return self._clip(overall + new - old)
 
         angles = list_test_angles(sample.models[0])
         in_a_quarter = {x: estimate(x) if x else upright for x in angles if x < 90}

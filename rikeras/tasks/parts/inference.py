@@ -25,6 +25,7 @@ T = TypeVar("T")
 OUT_OF_RANGE = "has pixels far outside the training images' range"
 BatchFunction = Callable[[Array], Array]
 PixelFunction = Callable[["LoadedModel", Array], Array]
+MapOnWorkers = Callable[[PixelFunction, Iterable[Array]], Iterator[Array]]
 
 
 class PredictOptions(NamedTuple):
@@ -75,7 +76,7 @@ class LoadedModel:
     """A model on framed images, with what it takes to read them. It traces each graph once.
 
     Attributes:
-        share: Takes over `map`, to run it on workers.
+        map_on_workers: If it is set, `map` hands its work to this.
         image_count: Of a whole job, of which one call may be only a part.
     """
 
@@ -90,7 +91,7 @@ class LoadedModel:
         self.reader, self.ood_detector = reader, ood_detector
         self._functions: dict[tuple[object, bool], BatchFunction] = {}
         self._kept: dict[type, object] = {}
-        self.share: Callable[[PixelFunction, Iterable[Array]], Iterator[Array]] | None = None
+        self.map_on_workers: MapOnWorkers | None = None
         self.image_count = 0
 
     @cached_property
@@ -100,7 +101,9 @@ class LoadedModel:
 
     def map(self, function: PixelFunction, parts: Iterable[Array]) -> Iterator[Array]:
         """Applies a module's function to the parts of one large image, in order."""
-        return self.share(function, parts) if self.share else (function(self, x) for x in parts)
+        if self.map_on_workers:
+            return self.map_on_workers(function, parts)
+        return (function(self, part) for part in parts)
 
     def keep(self, kind: type[T], make: Callable[[], T]) -> T:
         """Makes a task's own wrapper of the model only once."""

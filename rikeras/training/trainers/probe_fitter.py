@@ -82,7 +82,8 @@ class ProbeFitter:
         trials = self._try_candidates(np.intersect1d(rows, self.selection_rows), candidates)
         best = next(iter(trials))
         for candidate, trial in trials.items():
-            if _is_clearly_lower(trial.losses, trials[best].losses):
+            lead = CLEAR_LEAD if len(trial.losses) < FEW_IMAGES else 0
+            if is_clearly_lower(trial.losses, trials[best].losses, lead):
                 best = candidate
         kernel, bias = self._solve(best, rows, trials[best].penalty)
         scale = trials[best].scale or self._task.probe.default_scale
@@ -179,6 +180,7 @@ class ProbeFitter:
         return compute_image_weights(self._task, self._dataset.train.select(rows)).astype(float)
 
 
-def _is_clearly_lower(losses: Array, others: Array) -> bool:
-    gains, lead = others - losses, CLEAR_LEAD if len(losses) < FEW_IMAGES else 0
+def is_clearly_lower(losses: Array, others: Array, lead: float = CLEAR_LEAD) -> bool:
+    """Whether the mean loss is lower than the others' by more than `lead` standard errors."""
+    gains = others - losses
     return len(gains) > 1 and gains.mean() > lead * gains.std(ddof=1) / math.sqrt(len(gains))
