@@ -3,6 +3,7 @@
 import functools
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import keras
@@ -17,11 +18,13 @@ from rikeras.data import feature_database
 from rikeras.geometry.networks import SHALLOW_BACKBONE
 from rikeras.models.backbones.frozen import FrozenDirections, FrozenFeatures, build_backbone
 from rikeras.models.backbones.weights import WeightsLocation, find_weights
+from rikeras.models.cpu_paths import use_cpu_paths
 
 # Images. With their rotations they fill the cores, and still fit the processor's cache.
 BATCH_SIZE = 8
 MAX_BATCH_PIXELS = BATCH_SIZE * 224**2
 BATCHES_A_WORKER = 8
+BATCHES_AT_ONCE = 2  # One keeps the cores busy while the other is between operations.
 MAX_OPEN_STORES = 8  # Each holds a backbone's weights, of 50 to 90 MB.
 ROW_FORMAT = b"features, then their checksum"  # In each key, so rows of another form are not found.
 WrapBackbone = Callable[[FrozenFeatures], FrozenFeatures]
@@ -41,7 +44,7 @@ class FeatureStore:
         self.reopen: Callable[[], FeatureStore] | None = None
         self.width = backbone.compute_output_shape((None,))[1] or 0
         images = tf.TensorSpec((None, None, None, backbone.layer.input_shape[3]))
-        self._run = tf.function(lambda x: backbone(x), [images], autograph=False)
+        self._run = tf.function(self._call_backbone, [images], autograph=False)
         views: tuple[object, ...] = backbone.name, backbone.rotations, backbone.reflections
         if isinstance(backbone, FrozenDirections):
             views += (backbone.harmonic, backbone.disc)
@@ -58,7 +61,7 @@ class FeatureStore:
         new_rows = [*{key: row for row, key in enumerate(keys) if key not in stored}.values()]
         count = min(BATCH_SIZE, max(1, MAX_BATCH_PIXELS // self.backbone.layer.input_shape[1] ** 2))
         batches = [new_rows[start : start + count] for start in range(0, len(new_rows), count)]
-        outputs = self._compute_all(images[rows] for rows in batches)
+        outputs = self._compute_all(images[rows] for rows in batches) if batches else []
         for rows, features_of_rows in zip(batches, outputs, strict=True):
             computed = zip(rows, features_of_rows, strict=True)
             fresh = {keys[row]: features.tobytes() for row, features in computed}
@@ -70,10 +73,18 @@ class FeatureStore:
         """Runs the backbone, without reading or storing anything."""
         return self._run(images).numpy()
 
+    def _call_backbone(self, images: Tensor) -> Tensor:
+        with use_cpu_paths(self.backbone):
+            return self.backbone(images)
+
     def _compute_all(self, batches: Iterable[Array]) -> Iterator[Array]:
         if not (self.reopen and (pool := CURRENT_POOL.get())):
-            return map(self.compute, batches)
-        return pool.map(functools.partial(_compute_on_worker, self.reopen, self.identity), batches)
+            self._run.get_concrete_function()  # Tracing changes the layers, so it is done alone.
+            with ThreadPoolExecutor(BATCHES_AT_ONCE) as threads:
+                yield from threads.map(self.compute, batches)
+            return
+        compute = functools.partial(_compute_on_worker, self.reopen, self.identity)
+        yield from pool.map(compute, batches)
 
     @property
     def identity(self) -> bytes:
@@ -94,8 +105,9 @@ def _compute_on_worker(reopen: Callable[[], FeatureStore], identity: bytes, imag
 
 
 def count_images_at_once() -> int:
-    """How many to ask a store for, to keep any workers busy."""
-    return BATCH_SIZE * (BATCHES_A_WORKER * pool.size if (pool := CURRENT_POOL.get()) else 1)
+    """How many to ask a store for, to keep the cores or the workers busy."""
+    pool = CURRENT_POOL.get()
+    return BATCH_SIZE * (BATCHES_A_WORKER * pool.size if pool else BATCHES_AT_ONCE)
 
 
 class StoredFeatures(keras.layers.Layer):

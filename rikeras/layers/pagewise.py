@@ -14,8 +14,8 @@ def convolve_pagewise(
     volumes: Tensor, kernel: Tensor, stride: int, padding: str, dilation: int = 1
 ) -> Tensor:
     """As `convolve_centred`. The pages that a window spans are joined as one image's channels."""
-    if stride == dilation == 1 and padding == "same" and winograd.is_quicker(volumes, kernel):
-        return winograd.convolve(volumes, kernel)
+    if stride == dilation == 1 and padding == "same" and winograd.suits_volumes(volumes, kernel):
+        return winograd.convolve_volumes(volumes, kernel)
     size, inputs, outputs = kernel.shape[2:]
     reach = (size - 1) * dilation
     volumes = fit_to_windows(volumes, reach + 1, stride, padding)

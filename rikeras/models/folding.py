@@ -15,6 +15,7 @@ from rikeras.layers.base_conv import BaseRotatedConv
 from rikeras.layers.batch_norm import BatchNormalization, apply_folded_batch_norm
 from rikeras.layers.export_context import EXPORT, Export, export_of
 from rikeras.layers.oriented import fold, unfold
+from rikeras.models.cpu_paths import use_cpu_paths
 from rikeras.models.precision import to_float32
 
 Call = Callable[..., Tensor]
@@ -45,10 +46,14 @@ def trace_folded_model(
 ) -> Callable[[Array], Array]:
     """Traces a function that predicts NumPy images as quickly as an export, with fixed weights.
 
-    `call` replaces the plain call of the model. A more specific input `shape` is quicker.
+    `call` replaces the plain call of the model. A more specific input `shape` is quicker. `fourier`
+    allows the paths that are slow to trace, and so pay only for many images.
     """
     images = tf.TensorSpec((None, *(shape or model.input_shape[1:])))
-    with fold_weights(model, fourier):
+    with (
+        fold_weights(model, fourier),
+        use_cpu_paths(model) if fourier else contextlib.nullcontext(),
+    ):
         function = tf.function(call or (lambda x: model(x, training=False)), autograph=False)
         traced = function.get_concrete_function(images)
     return lambda x: traced(tf.constant(x, tf.float32)).numpy()

@@ -1,0 +1,61 @@
+"""Quicker ways to run stock Keras layers on a CPU, for many predictions with fixed weights."""
+
+import contextlib
+from collections.abc import Callable
+from functools import partial
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import ops
+
+from rikeras.base import keras_private
+from rikeras.base.types import Tensor
+from rikeras.layers import winograd
+from rikeras.layers.device import has_only_cpus
+
+Call = Callable[..., Tensor]
+
+
+def use_cpu_paths(model: keras.Layer) -> contextlib.AbstractContextManager[None]:
+    """Changes the layers while a graph is traced. Its kernels are too large for an export."""
+    layers = keras_private.list_nested_layers(model) if has_only_cpus() else []
+    return keras_private.override_attributes({layer: _override(layer) for layer in layers})
+
+
+def _override(layer: keras.Layer) -> dict[str, Call]:
+    kind = type(layer)  # A user's subclass may compute something else.
+    if not layer.built or layer.compute_dtype != "float32":
+        return {}
+    if kind is keras.layers.Conv2D and _is_plain_convolution(layer):
+        return {"convolution_op": partial(_convolve, layer, layer.convolution_op)}
+    if kind is keras.layers.Rescaling and keras.config.image_data_format() == "channels_last":
+        return {"call": partial(_rescale, layer, layer.call)}
+    return {}
+
+
+def _is_plain_convolution(layer: keras.layers.Conv2D) -> bool:
+    has_no_gaps = {*layer.strides, *layer.dilation_rate, layer.groups} == {1}
+    return has_no_gaps and layer.padding == "same" and layer.data_format == "channels_last"
+
+
+def _convolve(layer: keras.layers.Conv2D, convolve: Call, images: Tensor, kernel: Tensor) -> Tensor:
+    if not winograd.suits_images(images, kernel):
+        return convolve(images, kernel)
+    with tf.init_scope():  # Outside the graph, which would copy so large a constant many times.
+        weights = ops.convert_to_numpy(layer.kernel)
+        transformed = tf.constant(winograd.transform_kernel(weights, tuple(images.shape[1:3])))
+    return winograd.convolve_images(images, transformed)
+
+
+def _rescale(layer: keras.layers.Rescaling, call: Call, inputs: Tensor) -> Tensor:
+    """Scales whole rows at once, since broadcasting over a few bands is several times as slow."""
+    factors = layer.scale, layer.offset
+    if len(inputs.shape) != 4 or None in inputs.shape[1:] or max(map(np.ndim, factors)) > 1:
+        return call(inputs)
+    _, _, width, bands = inputs.shape
+    if max(map(np.size, factors)) > bands:
+        return call(inputs)
+    scale, offset = (np.resize(np.float32(each), width * bands) for each in factors)
+    rows = ops.reshape(ops.cast(inputs, "float32"), (-1, width * bands))
+    return ops.reshape(rows * scale + offset, (-1, *inputs.shape[1:]))
