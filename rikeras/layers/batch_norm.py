@@ -1,10 +1,13 @@
 """Batch norm that is quick on oriented maps."""
 
+import math
+
 import keras
 import numpy as np
 from keras import ops
 
 from rikeras.base.types import Array, Tensor
+from rikeras.layers.device import is_float32_on_cpu
 from rikeras.layers.export_context import Export, export_of
 from rikeras.layers.oriented import fold, unfold
 
@@ -27,33 +30,50 @@ class BatchNormalization(keras.layers.BatchNormalization):
         renorm = getattr(self, "renorm", False)  # Keras 3.13 has none.
         if not is_oriented or mask is not None or self.synchronized or renorm:
             return super().call(inputs, training=training, mask=mask)
-        orientations, channels = inputs.shape[-2:]
         dtype = keras.backend.result_type(inputs.dtype, "float32")
-        cells = ops.reshape(ops.cast(inputs, dtype), (-1, orientations * channels))
-
-        def average_channels(values: Tensor) -> Tensor:
-            sums = ops.reshape(ops.sum(values, axis=0), (orientations, channels))
-            return ops.mean(sums, axis=0) / ops.cast(ops.shape(values)[0], dtype)
-
-        def tile_channels(values: Tensor) -> Tensor:
-            return ops.tile(values, [orientations])
-
+        maps = ops.reshape(ops.cast(inputs, dtype), (-1, *inputs.shape[-2:]))
+        ones = ops.ones(inputs.shape[-1:], dtype)
+        gamma = ops.cast(self.gamma, dtype) if self.scale else ones
+        beta = ops.cast(self.beta, dtype) if self.center else 0 * ones
         mean, variance = (ops.cast(x, dtype) for x in (self.moving_mean, self.moving_variance))
         if training and self.trainable:
-            batch_mean = average_channels(cells)
-            cells = ops.add(cells, tile_channels(-batch_mean))
-            batch_variance = average_channels(ops.square(cells))
+            rows, batch_mean, batch_variance = _normalize(maps, gamma, beta, self.epsilon)
             keep = self.momentum
             self.moving_mean.assign(keep * mean + (1 - keep) * batch_mean)
             self.moving_variance.assign(keep * variance + (1 - keep) * batch_variance)
-            mean, variance = ops.zeros_like(mean), batch_variance
-        scale = ops.rsqrt(variance + self.epsilon)
-        if self.scale:
-            scale = scale * ops.cast(self.gamma, dtype)
-        offset = (ops.cast(self.beta, dtype) if self.center else 0) - scale * mean
-        cells = ops.add(cells * tile_channels(scale), tile_channels(offset))
+        else:
+            scale = gamma * ops.rsqrt(variance + self.epsilon)
+            rows = ops.reshape(maps, (-1, math.prod(maps.shape[1:])))
+            rows = _scale_channels(rows, scale, beta - scale * mean)
         shape = ops.shape(inputs) if None in tuple(inputs.shape[1:]) else (-1, *inputs.shape[1:])
-        return ops.reshape(ops.cast(cells, self.compute_dtype), shape)
+        return ops.reshape(ops.cast(rows, self.compute_dtype), shape)
+
+
+def _normalize(
+    maps: Tensor, gamma: Tensor, beta: Tensor, epsilon: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Takes (cells, orientations, channels). Returns rows, and each channel's mean and variance."""
+    if keras.backend.backend() == "tensorflow" and is_float32_on_cpu(maps):
+        from rikeras.layers import fused_batch_norm  # The other back ends may lack TensorFlow.
+
+        return fused_batch_norm.normalize(maps, gamma, beta, epsilon)
+    _, orientations, channels = maps.shape
+
+    def average_channels(values: Tensor) -> Tensor:
+        sums = ops.reshape(ops.sum(values, axis=0), (orientations, channels))
+        return ops.mean(sums, axis=0) / ops.cast(ops.shape(values)[0], maps.dtype)
+
+    rows = ops.reshape(maps, (-1, orientations * channels))
+    mean = average_channels(rows)
+    rows = ops.add(rows, ops.tile(-mean, [orientations]))
+    variance = average_channels(ops.square(rows))
+    return _scale_channels(rows, gamma * ops.rsqrt(variance + epsilon), beta), mean, variance
+
+
+def _scale_channels(rows: Tensor, scale: Tensor, offset: Tensor) -> Tensor:
+    """Scales rows in which the channels come once for each orientation."""
+    repeats = [rows.shape[1] // scale.shape[0]]
+    return ops.add(rows * ops.tile(scale, repeats), ops.tile(offset, repeats))
 
 
 def compute_scale_and_offset(norm: keras.Layer) -> tuple[Array, Array]:
