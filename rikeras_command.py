@@ -29,6 +29,7 @@ def _start(spec: ModuleSpec, package: ModuleType) -> None:
         os.dup2(standard_error, 2)
         signal.signal(signal.SIGINT, usual)
         os.close(standard_error)
+    gc.freeze()  # Or the exit would spend a second searching the libraries for garbage.
 
 
 def _leave_on_ctrl_c(standard_error: int) -> Callable[[int, FrameType | None], object] | int | None:

@@ -16,13 +16,14 @@ from rikeras.layers.resampling import gather_cells
 TILE_SIDES = (8, 12, 16)
 # An export for any size plans for this side and tile. A large map spills out of the processor's
 # cache, so the estimate must then be under this share of the convolution's.
-ANY_SIZE_SIDE, ANY_SIZE_TILE, ANY_SIZE_MAX_COST = 96, 8, 0.55
+ANY_SIZE_SIDE, ANY_SIZE_TILE, ANY_SIZE_MAX_COST = 96, 8, 0.8
 # A Fourier kernel may hold this many numbers, or this many times the ordinary kernel's.
 MAX_KERNEL_SIZE, MAX_KERNEL_GROWTH = 2**24, 7
 # Times on a CPU, in units of one multiplication within an ordinary convolution. They are fitted to
 # both passes, and a little high, so that a close call goes to the convolution.
 PRODUCT_COST = 0.85  # A multiplication within a matrix product.
 MOVE_COST = 25  # Writing and reading one number of a map or a kernel.
+TILING_MOVES = 4.5  # Cutting and joining tiles multiplies those moves by this.
 FIXED_COST = 1e7  # Starting the further operations.
 
 
@@ -65,7 +66,7 @@ class Plan:
         tiles, waves = math.prod(self.tiles), 2 * self.frequencies
         across = inputs * self.columns.inputs + outputs * self.columns.outputs
         products = waves * (inputs * outputs + 2 * self.blocks * across) + waves * across
-        moves = waves * (inputs + outputs) * (1 if tiles == 1 else 2)
+        moves = waves * (inputs + outputs) * (1 if tiles == 1 else TILING_MOVES)
         each_tile = PRODUCT_COST * products + MOVE_COST * moves
         return batch * tiles * each_tile + MOVE_COST * self.kernel_numbers + FIXED_COST
 

@@ -28,7 +28,8 @@ class Preprocessing:
             is_usable = tf.reduce_all(tf.abs(images) < HUGE, range(1, images.shape.rank))
             return _keep_images(run_model(images), is_usable)
         if is_tensorflow_export():  # The search for gaps can take longer than a small network.
-            is_plain = tf.reduce_all((images > max(COMMON_MARKERS)) & (images < HUGE))
+            is_plain = tf.reduce_min(images) > max(COMMON_MARKERS)
+            is_plain &= tf.reduce_sum(tf.abs(images)) < HUGE  # A sum keeps any NaN.
             branches = (partial(each, images) for each in (self._pass_plain, self._fill_gaps))
             images, has_data, is_usable = tf.cond(is_plain, *branches)
         else:
