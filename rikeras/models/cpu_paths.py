@@ -12,6 +12,7 @@ from keras import ops
 from rikeras.base import keras_private
 from rikeras.base.types import Tensor
 from rikeras.layers import winograd
+from rikeras.layers.batch_norm import compute_scale_and_offset
 from rikeras.layers.device import has_only_cpus
 
 Call = Callable[..., Tensor]
@@ -31,7 +32,13 @@ def _override(layer: keras.Layer) -> dict[str, Call]:
         return {"convolution_op": partial(_convolve, layer, layer.convolution_op)}
     if kind is keras.layers.Rescaling and keras.config.image_data_format() == "channels_last":
         return {"call": partial(_rescale, layer, layer.call)}
+    if kind is keras.layers.BatchNormalization and _is_for_images(layer):
+        return {"call": lambda images, **_: _normalize(layer, images)}
     return {}
+
+
+def _is_for_images(norm: keras.layers.BatchNormalization) -> bool:
+    return norm.input_spec.ndim == 4 and norm.axis in (-1, 3)
 
 
 def _is_plain_convolution(layer: keras.layers.Conv2D) -> bool:
@@ -51,11 +58,27 @@ def _convolve(layer: keras.layers.Conv2D, convolve: Call, images: Tensor, kernel
 def _rescale(layer: keras.layers.Rescaling, call: Call, inputs: Tensor) -> Tensor:
     """Scales whole rows at once, since broadcasting over a few bands is several times as slow."""
     factors = layer.scale, layer.offset
-    if len(inputs.shape) != 4 or None in inputs.shape[1:] or max(map(np.ndim, factors)) > 1:
+    bands = inputs.shape[-1]
+    if len(inputs.shape) != 4 or any(np.shape(each) not in ((), (bands,)) for each in factors):
         return call(inputs)
-    _, _, width, bands = inputs.shape
-    if max(map(np.size, factors)) > bands:
-        return call(inputs)
-    scale, offset = (np.resize(np.float32(each), width * bands) for each in factors)
+    width = ops.shape(inputs)[2]
+    scale, offset = (ops.tile(np.resize(np.float32(each), bands), [width]) for each in factors)
     rows = ops.reshape(ops.cast(inputs, "float32"), (-1, width * bands))
-    return ops.reshape(rows * scale + offset, (-1, *inputs.shape[1:]))
+    return ops.reshape(rows * scale + offset, ops.shape(inputs))
+
+
+def _normalize(norm: keras.layers.BatchNormalization, images: Tensor) -> Tensor:
+    """Applies batch norm by the operation that TensorFlow merges into a convolution."""
+    with tf.init_scope():
+        scale, offset = compute_scale_and_offset(norm)
+    zeros = np.zeros_like(scale)
+    outputs, *_ = tf.raw_ops.FusedBatchNormV3(
+        x=images,
+        scale=scale,
+        offset=offset,
+        mean=zeros,
+        variance=zeros + 1,
+        epsilon=0.0,
+        is_training=False,
+    )
+    return outputs

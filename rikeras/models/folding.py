@@ -21,6 +21,7 @@ from rikeras.models.precision import to_float32
 Call = Callable[..., Tensor]
 Overrides = dict[keras.Layer, dict[str, Call]]  # The attributes to set on each layer.
 NORMS = BatchNormalization, keras.layers.BatchNormalization
+MAX_TRANSPOSED_CLASSES = 8
 
 
 @contextlib.contextmanager
@@ -28,7 +29,7 @@ def fold_weights(model: keras.Model, fourier: bool = False) -> Iterator[None]:
     """Makes the model predict only, in float32, with its rotated filters as constants.
 
     With `fourier`, a large batch takes a group convolution's Fourier path where that is quicker.
-    Our layers fold themselves (see `layers.export_context`); three stock ones are changed here.
+    Our layers fold themselves (see `layers.export_context`); four stock ones are changed here.
     """
     export = Export(tf.init_scope, tf.nn.bias_add, fourier)
     layers = [layer for layer in keras_private.list_nested_layers(model) if layer.built]
@@ -111,6 +112,9 @@ def _override_stock_layer(layer: keras.Layer, export: Export) -> dict[str, Call]
         return {"call": partial(_call_on_images, layer.call)}
     if kind is keras.layers.Conv2D and layer.groups > 1 and layer.data_format == "channels_last":
         return {"convolution_op": partial(_convolve_by_groups, layer.convolution_op, layer.groups)}
+    is_softmax = kind is keras.layers.Dense and layer.activation is keras.activations.softmax
+    if is_softmax and export.fourier:
+        return {"activation": _apply_softmax}
     return {}
 
 
@@ -124,6 +128,15 @@ def _call_on_images(call: Call, inputs: Tensor) -> Tensor:
         if shape.is_fully_defined() and before.shape[1:] == shape:
             images = before  # The graph keeps the two reshapes when the batch's size is unknown.
     return unfold(call(images), *inputs.shape[3:])
+
+
+def _apply_softmax(logits: Tensor) -> Tensor:
+    """Puts the classes of a map first, since a softmax over a short last axis is slow."""
+    if len(logits.shape) != 4 or logits.shape[3] > MAX_TRANSPOSED_CLASSES:
+        return keras.activations.softmax(logits)
+    planes = tf.transpose(tf.reshape(logits, (-1, logits.shape[3])))
+    powers = tf.exp(planes - tf.reduce_max(planes, axis=0))
+    return ops.reshape(tf.transpose(powers / tf.reduce_sum(powers, axis=0)), ops.shape(logits))
 
 
 def _convolve_by_groups(convolve: Call, groups: int, *images_and_kernel: Tensor) -> Tensor:

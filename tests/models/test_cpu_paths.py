@@ -55,3 +55,19 @@ def test_many_predictions_take_these_paths_only_without_a_gpu(monkeypatch):
     assert 0 < np.abs(quick - plain).max() < 5e-5
     monkeypatch.setattr(cpu_paths, "has_only_cpus", lambda: False)
     np.testing.assert_array_equal(trace_folded_model(model, fourier=True)(images), plain)
+
+
+@pytest.mark.parametrize("options", [{}, {"center": False, "scale": False}, {"axis": 1}])
+def test_batch_norm_gives_the_same_maps_at_any_size(options):
+    images = noise(2, 4, 5, 3)
+    stack = [
+        layers.Rescaling([1.0, 2.0, 3.0]),
+        layers.Conv2D(8, 1),
+        layers.BatchNormalization(**options),
+    ]
+    model = keras.Sequential([keras.Input((4, None, 3)), *stack, layers.ReLU()])
+    stack[2].set_weights(
+        [0.5 + noise(*w.shape, seed=n) ** 2 for n, w in enumerate(stack[2].weights)]
+    )
+    quick = trace_folded_model(model, fourier=True)
+    np.testing.assert_allclose(quick(images), model(images), atol=1e-5)

@@ -1,7 +1,9 @@
 from unittest import mock
 
 import keras
+import numpy as np
 import pytest
+import scipy.special
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
@@ -72,3 +74,12 @@ def test_batch_norm_and_relu_are_folded_into_the_convolution_of_a_sequential_mod
         traced = tf.function(lambda x: model(x)).get_concrete_function(tf.TensorSpec((2, 6, 6, 1)))
     assert "Mul" not in {each.type for each in traced.graph.get_operations()}
     assert_all_close([traced(tf.constant(x := noise(2, 6, 6, 1)))], [model(x)])
+
+
+@pytest.mark.parametrize("classes", [2, 8, 9])
+def test_a_map_keeps_its_probabilities_however_large_its_logits(classes):
+    images = noise(2, 4, 5, 3) * np.array([1, 1e4], "float32")[:, None, None, None]
+    head = keras.layers.Dense(classes, "softmax")
+    model = keras.Sequential([keras.Input((None, None, 3)), head])
+    expected = scipy.special.softmax(images @ head.kernel.numpy(), axis=3)
+    np.testing.assert_allclose(trace_folded_model(model, fourier=True)(images), expected, atol=1e-5)
