@@ -117,9 +117,9 @@ class Experiment:
         on_pixels = attach_scaling(network.model, network.scaling)
         return {"accuracy": measure_accuracy(on_pixels, dataset.test.sample(TEST_IMAGES))}
 
-    def measure_timm(self, python, jobs):
+    def measure_timm(self, python, jobs, scored):
         with tempfile.TemporaryDirectory() as folder:
-            splits, arrays = {"train": self.whole.train, "test": self.test}, {}
+            splits, arrays = {"train": self.whole.train, "test": scored}, {}
             for name, split in splits.items():
                 arrays |= {f"x_{name}": np.asarray(split.images), f"y_{name}": split.labels}
             np.savez(data := Path(folder, "data.npz"), **arrays)
@@ -157,7 +157,7 @@ def measure(arguments, results):
                 }
                 for count, draw in wanted
             ]
-            measured = experiment.measure_timm(arguments.timm_python, jobs)
+            measured = experiment.measure_timm(arguments.timm_python, jobs, experiment.test)
         else:
             measured = (getattr(experiment, f"measure_{method}")(*each) for each in wanted)
         for (count, _), result in zip(wanted, measured, strict=True):

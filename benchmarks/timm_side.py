@@ -17,9 +17,9 @@ SIDE, BATCH_SIZE, RATE, WARMUP = 112, 16, 3e-3, 0.1
 MEAN, DEVIATION = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 
 
-def prepare(images):
+def prepare(images, side):
     x = torch.from_numpy(images).permute(0, 3, 1, 2).expand(-1, 3, -1, -1) / 255
-    x = functional.interpolate(x, SIDE, mode="bilinear", antialias=True)
+    x = functional.interpolate(x, side, mode="bilinear", antialias=True)
     return ((x - MEAN) / DEVIATION).contiguous(memory_format=torch.channels_last)
 
 
@@ -27,7 +27,7 @@ def augment(image, rng):
     return np.rot90(image[:: rng.choice([1, -1])], rng.integers(4))
 
 
-def fine_tune(images, labels, seconds, seed, rate=RATE):
+def fine_tune(images, labels, seconds, seed, side, rate=RATE):
     torch.manual_seed(seed)
     model = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=labels.max() + 1)
     model = model.to(memory_format=torch.channels_last).train()
@@ -39,7 +39,7 @@ def fine_tune(images, labels, seconds, seed, rate=RATE):
         while len(order) < BATCH_SIZE:
             order += [*rng.permutation(len(labels))]
         rows, order = order[:BATCH_SIZE], order[BATCH_SIZE:]
-        logits = model(prepare(np.stack([augment(images[row], rng) for row in rows])))
+        logits = model(prepare(np.stack([augment(images[row], rng) for row in rows]), side))
         wanted = torch.from_numpy(labels[rows]).long()
         functional.cross_entropy(logits, wanted, label_smoothing=0.1).backward()
         optimizer.step()
@@ -48,10 +48,10 @@ def fine_tune(images, labels, seconds, seed, rate=RATE):
 
 
 @torch.no_grad()
-def measure_accuracy(model, images, labels):
+def measure_accuracy(model, images, labels, side):
     batches = np.array_split(images, math.ceil(len(images) / 32))
     return float(
-        np.mean(torch.cat([model(prepare(x)) for x in batches]).argmax(1).numpy() == labels)
+        np.mean(torch.cat([model(prepare(x, side)) for x in batches]).argmax(1).numpy() == labels)
     )
 
 
@@ -59,6 +59,6 @@ if __name__ == "__main__":
     data = dict(np.load(sys.argv[1]))
     with open(sys.argv[2]) as file:
         for job in json.load(file):
-            rows = job.pop("rows")
+            rows, side = job.pop("rows"), job.setdefault("side", SIDE)
             model = fine_tune(data["x_train"][rows], data["y_train"][rows], **job)
-            print(measure_accuracy(model, data["x_test"], data["y_test"]), flush=True)
+            print(measure_accuracy(model, data["x_test"], data["y_test"], side), flush=True)

@@ -47,22 +47,29 @@ def start_cluster(workers):
         yield address
 
 
+def measure_prediction(run, workers, folder):
+    with start_cluster(workers) as address:
+        flags = f"--run={run}", f"--scheduler={address}", folder
+        return measure_command([RIKERAS, "predict", *flags], is_quiet=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--run", required=True)
     parser.add_argument("--data", type=Path, required=True, help="a folder of tiles")
     parser.add_argument("--tiles", type=int, default=20_000)
+    parser.add_argument("--rounds", type=int, default=2)
     arguments = parser.parse_args()
+    many, few = arguments.tiles, arguments.tiles // 10
+    costs = {(1, many): [], (2, many): [], (2, few): []}
     with tempfile.TemporaryDirectory() as scratch:
-        for count in (arguments.tiles, arguments.tiles // 10):
+        for count in (many, few):
             link_tiles(arguments.data, Path(scratch, str(count)), count)
-        print_header("Workers", "Tiles", "Seconds", "The coordinator's peak, MB")
-        for workers, count in (
-            (2, arguments.tiles // 10),
-            (1, arguments.tiles),
-            (2, arguments.tiles),
-        ):
-            with start_cluster(workers) as address:
-                flags = f"--run={arguments.run}", f"--scheduler={address}", f"{scratch}/{count}"
-                cost = measure_command([RIKERAS, "predict", *flags], is_quiet=True)
-            print_row(workers, count, f"{cost.seconds:.0f}", cost.peak_kilobytes // 1024)
+        for number in range(arguments.rounds):
+            for workers, count in reversed(costs) if number % 2 else costs:
+                cost = measure_prediction(arguments.run, workers, Path(scratch, str(count)))
+                costs[workers, count].append(cost)
+    print_header("Workers", "Tiles", "Seconds in each round", "The coordinator's peak, MB")
+    for (workers, count), each in costs.items():
+        seconds = ", ".join(f"{cost.seconds:.0f}" for cost in each)
+        print_row(workers, count, seconds, max(cost.peak_kilobytes for cost in each) // 1024)

@@ -100,7 +100,8 @@ def check_invariance(
     swaps_sides = images.ndim == 4 and takes_quarter_turn(model, images)
     is_square = images.shape[-3] == images.shape[-2]
     may_be_inexact = not (swaps_sides or is_square) or errors.max() >= scale * tolerance / 10
-    same_as = map_repeated_angles(list_test_angles(model), not may_be_inexact and largest < EXACT)
+    is_exact = not may_be_inexact and largest < EXACT * max(1, np.abs(upright).max())
+    same_as = map_repeated_angles(list_test_angles(model), is_exact)
     found = _measure_errors_by_angle(model, images, upright, sorted(set(same_as.values())))
     return InvarianceResult(largest, {a: found[same] for a, same in same_as.items()}, broken_at)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import tensorflow as tf
-from tensorflow.types.experimental import PolymorphicFunction
+from tensorflow.types.experimental import ConcreteFunction, PolymorphicFunction
 
 from rikeras.base.arguments import InputError, number
 from rikeras.base.keras_private import list_nested_layers
@@ -153,7 +153,8 @@ def _write_saved_model(path: Path, served: ServedModel) -> None:
             return prepare.to_image(outputs, images)
         return tf.concat([prepare.to_image(outputs[:, :-1], images), outputs[:, -1:]], 1)
 
-    with _trace_model(served.model, fourier=True, detector=detector) as predict:
+    with _trace_model(served.model, fourier=True, detector=detector) as function:
+        predict = function.get_concrete_function()  # Or each caller would trace the model again.
 
         def serving_default(images: tf.Tensor) -> Served:
             return name_outputs(to_image(prepare.predict(predict, images), images))
@@ -167,7 +168,7 @@ def _write_saved_model(path: Path, served: ServedModel) -> None:
         _warn_of_unservable(predict)
         archive = keras.export.ExportArchive()
         archive.track(served.model)
-        archive.add_endpoint("serving_default", serving_default, list(predict.input_signature))
+        archive.add_endpoint("serving_default", serving_default, list(function.input_signature))
         if takes_bytes := can_decode_to(served.format):
             files = tf.TensorSpec((None,), tf.string, name="image_bytes")
             archive.add_endpoint("serve_bytes", serve_bytes, [files])
@@ -205,8 +206,8 @@ def _infer_format(model: keras.Model, white: float | None) -> ImageFormat:
     return ImageFormat(shape, "float32" if white < 255 else "uint16", white)
 
 
-def _warn_of_unservable(function: PolymorphicFunction) -> None:
-    graph = function.get_concrete_function().graph.as_graph_def()
+def _warn_of_unservable(function: ConcreteFunction) -> None:
+    graph = function.graph.as_graph_def()
     nodes = [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
     needs = {node.op for node in nodes if re.search("PyFunc|^Xla", node.op)}
     needs |= {"XLA" for node in nodes if node.attr["_XlaMustCompile"].b}

@@ -19,7 +19,7 @@ from rikeras.evaluation.angles import BATCH_SIZE
 from rikeras.io.names import join_names
 from rikeras.tasks.task import Task
 
-IMAGES_TIMED = 8
+IMAGES_TIMED, LARGE_IMAGES_TIMED, LARGE_SIDE = 8, 2, 224
 
 
 class Batching(NamedTuple):
@@ -85,8 +85,9 @@ class Dataset(Splits):
 
     def make_timing_batch(self) -> tuple[Array, float]:
         """Returns a batch on which to time a model, and how many of a user's images it is worth."""
-        images = np.asarray(self.train.images[:IMAGES_TIMED], np.float32)
-        return np.resize(images, (IMAGES_TIMED, *images.shape[1:])), IMAGES_TIMED
+        shape = self.train.images.shape[1:]
+        count = IMAGES_TIMED if max(shape[:2]) <= LARGE_SIDE else LARGE_IMAGES_TIMED
+        return np.resize(np.asarray(self.train.images[:count], np.float32), (count, *shape)), count
 
     def describe_no_data(self) -> str:
         """Says what becomes of pixels with no data, unless the user chose that."""

@@ -71,23 +71,33 @@ class AnomalyEvaluator(Evaluator):
         split, limit = held_out.split, max(2, max_rotated or len(values))
         upright = measure_auroc(split.labels, values)
 
-        def measure(rows: Array, angles: Array) -> tuple[float, Array]:
-            """A sample may be easy or hard, so it tells only what the rotation changes."""
+        def predict(rows: Array, angles: Array) -> Array:
             maps = _predict(held_out.models[0], split.select(rows), angles, "Rotating")
-            rotated = maps.max(axis=(1, 2))
+            return maps.max(axis=(1, 2))
+
+        def measure(rows: Array, rotated: Array) -> float:
+            """A sample may be easy or hard, so it tells only what the rotation changes."""
             before, after = (measure_auroc(split.labels[rows], x) for x in (values[rows], rotated))
-            return float(np.clip(upright + after - before, 0, 1)), rotated
+            return float(np.clip(upright + after - before, 0, 1))
 
         few, many = (
             sample_balanced_rows(split.labels, count, np.random.default_rng(0))
             for count in (limit, limit * len(ANGLES))
         )
-        quarter = {0.0: upright} | {x: measure(few, np.full(len(few), x))[0] for x in ANGLES}
-        any_angle, rotated = measure(many, draw_test_angles(len(many)))
+        drawn = draw_test_angles(len(many))
+        rotated, quarter = predict(many, drawn), {0.0: upright}
+        has_enough = len(many) >= len(few) * len(ANGLES)
+        for angle in ANGLES:
+            if has_enough:  # Those whose random angles lie nearest take no further view.
+                near = _find_nearest_angles(drawn, split.labels[many], angle)
+                few = many[near]
+                quarter[angle] = measure(few, rotated[near])
+            else:
+                quarter[angle] = measure(few, predict(few, np.full(len(few), angle)))
         decisions = count_decisions(split.labels[many], rotated, self.state.threshold)
         return Scores(
             upright=upright,
-            any_angle=any_angle,
+            any_angle=measure(many, rotated),
             worst=min(quarter.values()),
             worst_angle=min(quarter, key=quarter.__getitem__),
             by_angle={turn + x: quarter[x] for turn in (0, 90, 180, 270) for x in quarter},
@@ -143,6 +153,13 @@ def _predict(model: keras.Model, split: Split, angles: Array, description: str) 
         image = rotate_with_pillow(image, angles[row]) if angles[row] else image
         maps.append(model.predict_on_batch(np.float32(image[None]))[0])
     return np.array(maps)
+
+
+def _find_nearest_angles(drawn: Array, labels: Array, angle: float) -> Array:
+    """Picks the third of the good images, and of the bad, that lie nearest in any quarter."""
+    order = np.argsort(np.abs((drawn - angle + 45) % 90 - 45))
+    by_kind = (order[labels[order] == kind] for kind in (GOOD, BAD))
+    return np.concatenate([rows[: math.ceil(len(rows) / len(ANGLES))] for rows in by_kind])
 
 
 def _count_rarer_groups(split: Split) -> int:
