@@ -17,6 +17,7 @@ ORDER = """base geometry config losses optimizers schedules layers models io dat
            runs serving inference reports training review estimators labelling cli"""
 USE_TENSORFLOW = ("base.replicas", "base.tf32", "models.thesis", "models.folding", "data", "tasks")
 USE_TENSORFLOW += ("runs.devices", "serving", "training", "labelling.painting")
+USE_TENSORFLOW += ("layers.fused_batch_norm", "models.cpu_paths")
 MAX_MEMBERS = 30
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from keras import ops
 
 from rikeras.base.types import Array, Tensor
+from rikeras.layers import fused_batch_norm
 from rikeras.layers.device import is_float32_on_cpu
 from rikeras.layers.export_context import Export, export_of
 from rikeras.layers.oriented import fold, unfold
@@ -54,8 +55,6 @@ def _normalize(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Takes (cells, orientations, channels). Returns rows, and each channel's mean and variance."""
     if keras.backend.backend() == "tensorflow" and is_float32_on_cpu(maps):
-        from rikeras.layers import fused_batch_norm  # The other back ends may lack TensorFlow.
-
         return fused_batch_norm.normalize(maps, gamma, beta, epsilon)
     _, orientations, channels = maps.shape
 

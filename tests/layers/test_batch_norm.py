@@ -77,3 +77,18 @@ def test_weights_saved_with_stock_batch_norm_load_into_ours(tmp_path):
     ours.save(tmp_path / "ours.keras")
     (loaded,) = keras.saving.load_model(tmp_path / "ours.keras").layers
     assert type(loaded) is rikeras.BatchNormalization
+
+
+@pytest.mark.parametrize("channels", [4, 8])
+def test_it_trains_under_xla_and_on_an_empty_batch(channels):
+    layer, maps = rikeras.BatchNormalization(), tf.constant(noise(2, 3, 3, 4, channels))
+    layer.build(maps.shape)
+
+    def differentiate(maps):
+        with tf.GradientTape() as tape:
+            tape.watch(maps)
+            loss = tf.reduce_sum(tf.sin(layer(maps, training=True)))
+        return tape.gradient(loss, maps)
+
+    assert_all_close([tf.function(differentiate, jit_compile=True)(maps)], [differentiate(maps)])
+    assert differentiate(maps[:0]).shape == (0, 3, 3, 4, channels)

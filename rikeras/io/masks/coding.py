@@ -86,14 +86,14 @@ class Coding:
                 mask.path, f"has {count} of the training masks' {len(self.priority)} bands"
             )
         keys = (read_patterns if self._reads_bands else read_keys)(mask, rows, columns)
-        distinct, inverse = np.unique(keys, return_inverse=True)
+        distinct = np.unique(keys)  # A search among so few is quicker than `return_inverse`.
         if self._reads_bands:
             classes = self._classify_patterns(distinct.tolist())
         elif self.kind == "objects":
             classes = self._classify_objects(distinct, mask)
         else:
             classes = self._classify_keys(distinct, mask)
-        return classes.astype(np.int8)[inverse].reshape(keys.shape)
+        return classes.astype(np.int8)[np.searchsorted(distinct, keys)]
 
     @property
     def _reads_bands(self) -> bool:
