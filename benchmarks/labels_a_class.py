@@ -33,6 +33,7 @@ from rikeras.training.trainers.networks import build_network
 from rikeras.training.trainers.probe_fitter import ProbeFitter
 
 COUNTS, TEST_IMAGES = ("all", "1", "5", "10", "40"), 1000
+TIMM_RATES = {"1": 1e-3, "5": 1e-3, "10": 1e-3, "40": 3e-3, "all": 3e-3}
 METHODS = {
     "default": "rikeras, by default",
     "one_view": "The same with one view",
@@ -154,6 +155,7 @@ def measure(arguments, results):
                     "rows": ours[count][draw]["rows"],
                     "seconds": ours[count][0]["seconds"],
                     "seed": draw,
+                    "rate": TIMM_RATES[count],
                 }
                 for count, draw in wanted
             ]

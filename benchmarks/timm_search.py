@@ -15,7 +15,7 @@ if __name__ == "__main__":
     parser.add_argument("--timm_python", required=True, help="the Python that has timm")
     parser.add_argument("--seconds", type=float, default=45, help="for each trial")
     parser.add_argument("--sides", type=int, nargs="+", default=[64, 112, 160])
-    parser.add_argument("--rates", type=float, nargs="+", default=[1e-3, 3e-3, 1e-2, 3e-2])
+    parser.add_argument("--rates", type=float, nargs="+", default=[3e-4, 1e-3, 3e-3, 1e-2])
     arguments = parser.parse_args()
     experiment = Experiment(arguments.data)
     whole = experiment.whole

@@ -13,7 +13,7 @@ import torch
 from harness import Stopwatch
 from torch.nn import functional
 
-SIDE, BATCH_SIZE, RATE, WARMUP = 112, 16, 3e-3, 0.1
+SIDE, BATCH_SIZE, WARMUP = 112, 16, 0.1
 MEAN, DEVIATION = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 
 
@@ -27,7 +27,7 @@ def augment(image, rng):
     return np.rot90(image[:: rng.choice([1, -1])], rng.integers(4))
 
 
-def fine_tune(images, labels, seconds, seed, side, rate=RATE):
+def fine_tune(images, labels, seconds, seed, side, rate):
     torch.manual_seed(seed)
     model = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=labels.max() + 1)
     model = model.to(memory_format=torch.channels_last).train()
