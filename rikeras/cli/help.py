@@ -40,7 +40,7 @@ COMMANDS = {
         TRAINING_FLAGS,
         "[--data=SOURCE] [--flagfile=FILE] [--FLAG=VALUE ...]",
         "Trains a model, tests it at every angle, and writes a run folder and a SavedModel.",
-        "--data=slides --epochs=20",
+        "--data=slides",
     ),
     "evaluate": Command(
         EvaluateConfig.list_flags(),

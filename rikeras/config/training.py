@@ -160,7 +160,7 @@ class OutputConfig(Options):
 
     output_dir: str | None = option(
         None,
-        "The run folder; runs/MODEL-N if unset.",
+        "The run folder; runs/invariant-N, or runs/MODEL-N with --model.",
         check_text,
         is_common=True,
         is_recorded=False,

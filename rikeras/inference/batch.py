@@ -95,7 +95,8 @@ class BatchPrediction:
         local = [x for x in (sources[n] for n in numbers) if not isinstance(x, RemoteImage)]
         if not numbers:
             return
-        if len(local) == len(numbers) and not (pool or is_url(self._config.output_dir)):
+        # A resumed command goes by chunks, which leave the warning of novelty to the whole job.
+        if len(local) == len(sources) and not (pool or is_url(self._config.output_dir)):
             frames = [split_frames(x) if self.has_frames else [x] for x in local]
             yield from chunks.predict_images(self._predictor, frames, self._job)
             return

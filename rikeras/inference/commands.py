@@ -87,7 +87,8 @@ def _list_sources(
     """Lists the images of a table, or those of files, folders and URLs."""
     given = paths if isinstance(paths, list | tuple) else [paths]
     texts = [os.fspath(x) for x in given if isinstance(x, str | os.PathLike)]
-    if len(texts) == len(given) == 1 and (table := _read_table(texts[0], config)):
+    bands = predictor.run.format.file_bands or predictor.run.format.shape[2]
+    if len(texts) == len(given) == 1 and (table := _read_table(texts[0], config, bands)):
         names = [str(path) for path, _ in table.rows]
         layout = Layout(names, table.headings, [cells for _, cells in table.rows], config.by)
         if urls.is_url(names[0]):
@@ -121,15 +122,15 @@ def _drop_outputs(sources: Sequence[Source], given: Sequence[str], folder: str) 
     return [x for x in sources if not (x.path and locate(x.path).startswith(prefix))] or sources
 
 
-def _read_table(path: str, config: PredictConfig) -> PathTable | None:
+def _read_table(path: str, config: PredictConfig, bands: int) -> PathTable | None:
     if is_table(path):
-        return read_path_table(Path(path), config.path_column, config.images)
+        return read_path_table(Path(path), config.path_column, config.images, bands)
     if not (urls.is_url(path) and path.lower().endswith(TABLE_SUFFIXES)):
         return None
     folder, name = posixpath.split(path)
     with tempfile.TemporaryDirectory() as scratch:
         urls.download(path, copy := Path(scratch, name))
-        return read_path_table(copy, config.path_column, config.images, folder)
+        return read_path_table(copy, config.path_column, config.images, bands, folder)
 
 
 def evaluate(config: EvaluateConfig) -> Metrics:

@@ -5,7 +5,8 @@ from typing import NamedTuple, Self
 
 from rikeras.base.arguments import InputError
 from rikeras.data.sources.columns import to_heading_key
-from rikeras.inference.summaries import Summaries, find_group_columns, list_folders, read_wells
+from rikeras.data.sources.wells import list_folders, read_wells
+from rikeras.inference.summaries import Summaries, find_group_columns
 from rikeras.io.images import Unreadable
 from rikeras.tasks.parts.results import Cell, Result, Summand
 

@@ -74,6 +74,11 @@ def join_names(names: Iterable[object], limit: int = MAX_NAMES_LISTED) -> str:
     return ", ".join(texts[:limit]) + rest
 
 
+def format_count(count: int, noun: str) -> str:
+    """Gives "1 image" or "1,200 images"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def describe_left_out(left_out: Mapping[str, str]) -> list[str]:
     """Returns a line for each of the first files left out, and one that counts the rest."""
     reasons = [*left_out.items()]

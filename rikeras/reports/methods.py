@@ -7,7 +7,7 @@ from importlib import metadata
 from rikeras.base import __version__
 from rikeras.base.types import Json
 from rikeras.data.pipeline.scaling import PER_IMAGE
-from rikeras.io.names import join_names
+from rikeras.io.names import format_count, join_names
 
 LIBRARIES = {"TensorFlow": "tensorflow", "Keras": "keras", "scikit-learn": "scikit-learn"}
 BACKBONES = {"resnet18": "ResNet-18 (He et al., 2016)", "dinov2": "DINOv2 (Oquab et al., 2024)"}
@@ -50,10 +50,12 @@ def write_methods(
         seen = f"at {shape[0]}×{shape[1]} pixels"
     if flags["channels"]:
         seen += f", in the channels {join_names(flags['channels'].split(','))}"
-    fitted = f"It was fitted to {images['train']:,} images {seen}, with seed {flags['seed']}"
+    learnt = format_count(images["train"], "image")
+    fitted = f"It was fitted to {learnt} {seen}, with seed {flags['seed']}"
     if record["history"]:
         fitted += (
-            f", for {len(record['history'])} epochs with the {flags['optimizer']} optimizer, "
+            f", for {format_count(len(record['history']), 'epoch')} "
+            f"with the {flags['optimizer']} optimizer, "
             f"a peak learning rate of {flags['learning_rate']:g} "
             f"and batches of {flags['batch_size']}"
         )
@@ -63,15 +65,17 @@ def write_methods(
     if (exposure := flags["augment_exposure"] or 1) > 1:
         sentences.append(f"Exposure was varied by up to a factor of {exposure:g} in training.")
     if images["validation"]:
-        sentences.append(f"Another {images['validation']:,} images were used for validation.")
+        sentences.append(f"Validation used {format_count(images['validation'], 'more image')}.")
     if result:
         how = f"Each of {record['scored']['upright']:,} images was scored in cross-validation"
         if held_out := record.get("held_out"):
             parts = f"{held_out['count']:,} held-out {held_out['kind']}"
             how = f"It was scored on {parts} of the same images"
         elif images["test"]:
-            how = f"It was tested on {record['scored']['upright']:,} held-out images"
-        if groups := len(record["by_group"]):
+            how = f"It was tested on {format_count(record['scored']['upright'], 'held-out image')}"
+        if (groups := len(record["by_group"])) == 1:
+            how += ", from one group, to which the model was not fitted"
+        elif groups:
             how += f", from {groups:,} groups, none of which was scored by a model fitted to it"
         sentences.append(f"{how}, with {result}.")
     return " ".join(sentences)

@@ -8,6 +8,7 @@ import distributed
 import fsspec
 import numpy as np
 import pytest
+from PIL import Image
 
 from rikeras.data.sources.remote import list_remote_images
 from rikeras.evaluation import tiles
@@ -154,3 +155,20 @@ def test_earlier_outputs_inside_the_input_are_no_input(plate):
     shutil.copytree(plate / "plate/images", "new")
     first = predict_rows(plate / "run", "--output_dir=new/out", "new")
     assert predict_rows(plate / "run", "--output_dir=new/out", "new") == first
+
+
+def test_a_resumed_command_judges_novelty_among_all_its_images(squares, caplog):
+    shutil.copytree(squares / "data/test", "new")
+    stripes = np.indices(Image.open(next(Path("new").rglob("*.png"))).size)[0] % 2
+    for name in ("0.png", "z.png"):
+        Image.fromarray(np.uint8(255 * stripes)).save(Path("new", name))
+    config = PredictConfig(run=str(squares / "run"))
+    list(predict(config, ["new"]))
+    (unbroken,) = [x for x in caplog.messages if "look unlike" in x]
+    rows = predict(config, ["new"])
+    next(rows), next(rows)
+    del rows
+    caplog.clear()
+    list(predict(config, ["new"]))
+    assert [x for x in caplog.messages if "look unlike" in x] == [unbroken]
+    assert "of the 20 images" in unbroken

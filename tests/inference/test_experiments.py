@@ -11,8 +11,8 @@ from PIL import Image
 from sklearn import metrics
 
 import rikeras
+from rikeras.data.sources.wells import read_wells
 from rikeras.data.split import Split
-from rikeras.inference.summaries import read_wells
 from rikeras.io.images import Reader
 from rikeras.tasks.classify.shortcuts import warn_of_background
 from tests.image_writers import write_imagej, write_ome

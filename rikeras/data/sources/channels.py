@@ -58,7 +58,7 @@ def refuse_channel_files(paths: Sequence[str | Path], labels: Sequence[str] = ()
 def _refuse_fields(fields: list[list[Path]], must_be_grey: bool) -> None:
     """Opens a few of the fields, and raises if their files hold one channel each."""
     for first, second, *_ in fields[:: len(fields) // FIELDS_OPENED + 1]:
-        if all(_holds_one_channel(path, must_be_grey) for path in (first, second)):
+        if all(holds_one_channel(path, must_be_grey) for path in (first, second)):
             raise InputError(
                 f"{first} and {second} are named as channels of one field, so they are not "
                 "separate images, but they could not be joined. Give a field's files one size, and "
@@ -121,7 +121,7 @@ def _exceed_channel_numbers(channels: Iterable[str]) -> bool:
     return any(int(match[2]) > MAX_CHANNEL_NUMBER[match[1]] for match in numbered)
 
 
-def _holds_one_channel(path: Path, must_be_grey: bool) -> bool:
+def holds_one_channel(path: Path, must_be_grey: bool) -> bool:
     reader = Reader(pages=1, no_data=0)
     try:
         if (bands := reader.read_header(path).channels) == 1 or must_be_grey:

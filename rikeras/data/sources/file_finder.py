@@ -40,7 +40,7 @@ class FileFinder:
         are_names = all(len(PureWindowsPath(path).parts) == 1 for path in paths)
         self._is_confined, files = (
             bool(images),
-            _list_matches(images, self._folder) if images else [],
+            list_matches(images, self._folder) if images else [],
         )
         if (
             not images
@@ -127,7 +127,7 @@ class FileFinder:
         return names
 
 
-def _list_matches(pattern: str, folder: Path) -> list[Path]:
+def list_matches(pattern: str, folder: Path) -> list[Path]:
     """A pattern is tried from the working folder, and then from the table's."""
     relative = os.path.relpath(pattern) if os.path.isabs(pattern) else pattern
     for each in (pattern, os.path.join(glob.escape(str(folder)), relative)):

@@ -5,10 +5,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rikeras.base.arguments import InputError
+from rikeras.data.sources.channels import holds_one_channel
 from rikeras.data.sources.columns import HEADINGS, ID_HEADINGS, ROWS_ABOVE_HEADER, to_heading_key
-from rikeras.data.sources.file_finder import FileFinder
-from rikeras.data.sources.joining import map_to_stacks
+from rikeras.data.sources.file_finder import FileFinder, list_matches
+from rikeras.data.sources.joining import join_image_files, map_to_stacks
 from rikeras.data.sources.listing import is_image
+from rikeras.data.sources.wells import WELL, find_images_of_wells
+from rikeras.io.band_files import list_band_files, parse_band_file
 from rikeras.io.spreadsheets import Rows, read_candidate_tables, refuse_uncalculated
 from rikeras.io.urls import is_url
 
@@ -27,10 +30,11 @@ class _Layout(NamedTuple):
 
 
 def read_path_table(
-    table: Path, path_column: str | None, images: str | None, base_url: str = ""
+    table: Path, path_column: str | None, images: str | None, bands: int, base_url: str = ""
 ) -> PathTable:
     """The rows of one field's channels become one, with only the cells that they share.
 
+    A row may also name a well, or one channel of a field that has the model's number of `bands`.
     `base_url` is the folder that the table was copied from.
     """
     layouts = (_find_layout(rows, path_column) for rows in read_candidate_tables(table))
@@ -62,12 +66,38 @@ def read_path_table(
         return PathTable(headings, [*zip(found, rows_kept, strict=True)])
     finder = FileFinder(table, written, images)
     paths = [finder.find(each, "", "test") for each in written]
-    stacks, joined = map_to_stacks(paths), dict[Path | int, tuple[Path | str, list[str]]]()
+    if images and all(map(WELL.fullmatch, written)) and not any(map(_exists, paths)):
+        fields = join_image_files(list_matches(images, table.parent))
+        by_well = zip(find_images_of_wells(written, fields), paths, lines, strict=True)
+        return PathTable(
+            headings,
+            [
+                (field, [cells[n] for n in kept])
+                for found_fields, missing, cells in by_well
+                for field in found_fields or [missing]
+            ],
+        )
+    stacks = _map_to_fields(paths, bands) | map_to_stacks(paths)
+    joined = dict[Path | int, tuple[Path | str, list[str]]]()
     for number, (path, line_cells) in enumerate(zip(paths, lines, strict=True)):
         own = [line_cells[n] for n in kept]
         _, shared = joined.setdefault(stacks.get(path, number), (stacks.get(path, path), own))
         shared[:] = [a if a == b else "" for a, b in zip(shared, own, strict=True)]
     return PathTable(headings, [*joined.values()])
+
+
+def _exists(path: Path) -> bool:
+    return path.is_file() or bool(list_band_files(path))
+
+
+def _map_to_fields(paths: list[Path], bands: int) -> dict[Path, Path]:
+    """Finds the field of each channel file that lacks the others, as in CellProfiler's tables."""
+    fields = {}
+    for file in filter(None, map(parse_band_file, paths if bands > 1 else [])):
+        field = file.path.with_name(f"{file.image}.bands")
+        if len(list_band_files(field)) == bands and holds_one_channel(file.path, must_be_grey=True):
+            fields[file.path] = field
+    return fields
 
 
 def _find_layout(rows: Rows, path_column: str | None) -> _Layout | None:
@@ -88,4 +118,4 @@ def _find_layout(rows: Rows, path_column: str | None) -> _Layout | None:
             above = rows[number - 1][1] if number else []
             header = above if len(above) >= len(cells) else [""] * len(cells)
             return _Layout(header, position, rows[number:])
-    return find_heading([*ID_HEADINGS])
+    return find_heading([*ID_HEADINGS, "well"])

@@ -128,8 +128,8 @@ class DetectionRecipe(Recipe):
         if self._state.kind is Kind.POINT:
             size = f"A point counts as found within {plan.match_distance:.1f} pixels"
         return [
-            f"{size}. It predicts every {plan.stride} pixels, and trains on crops of "
-            f"{plan.crop * plan.stride}."
+            f"{size}. It predicts at a stride of {plan.stride}, and trains on crops of "
+            f"{plan.crop * plan.stride} pixels."
         ]
 
     def choose_defaults(self, targets: Array) -> Flags:

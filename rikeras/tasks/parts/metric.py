@@ -64,9 +64,7 @@ class Metric:
             scores.upright, (scores.independent or scores.scored).upright
         )
         upright = self.format(scores.upright) + (f" (95% interval, {interval})" if interval else "")
-        return (
-            f"{self.title} {upright} as they lay, and {self.format(scores.any_angle)} when rotated"
-        )
+        return f"{self.title} {upright} unrotated and {self.format(scores.any_angle)} when rotated"
 
     def tabulate(self, scores: Scores) -> list[str]:
         """Returns the lines that `rikeras evaluate` prints below the headline."""
