@@ -16,6 +16,7 @@ from rikeras.base.tf32 import without_tf32
 from rikeras.base.types import Array, Shape, Tensor
 from rikeras.data import feature_database
 from rikeras.geometry.networks import SHALLOW_BACKBONE
+from rikeras.layers.device import has_only_cpus
 from rikeras.models.backbones.frozen import FrozenDirections, FrozenFeatures, build_backbone
 from rikeras.models.backbones.weights import WeightsLocation, find_weights
 from rikeras.models.cpu_paths import use_cpu_paths
@@ -25,7 +26,7 @@ BATCH_SIZE = 8
 MAX_BATCH_PIXELS = BATCH_SIZE * 224**2
 BATCHES_A_WORKER = 8
 BATCHES_AT_ONCE = 2  # One keeps the cores busy while the other is between operations.
-MAX_OPEN_STORES = 8  # Each holds a backbone's weights, of 50 to 90 MB.
+MAX_OPEN_STORES = 8  # Each holds a backbone's weights and kernels, of up to 130 MB.
 ROW_FORMAT = b"features, then their checksum"  # In each key, so rows of another form are not found.
 WrapBackbone = Callable[[FrozenFeatures], FrozenFeatures]
 
@@ -43,8 +44,6 @@ class FeatureStore:
         self.backbone = backbone
         self.reopen: Callable[[], FeatureStore] | None = None
         self.width = backbone.compute_output_shape((None,))[1] or 0
-        images = tf.TensorSpec((None, None, None, backbone.layer.input_shape[3]))
-        self._run = tf.function(self._call_backbone, [images], autograph=False)
         views: tuple[object, ...] = backbone.name, backbone.rotations, backbone.reflections
         if isinstance(backbone, FrozenDirections):
             views += (backbone.harmonic, backbone.disc)
@@ -71,16 +70,19 @@ class FeatureStore:
 
     def compute(self, images: Array) -> Array:
         """Runs the backbone, without reading or storing anything."""
-        return self._run(images).numpy()
+        return self._traced(tf.constant(images, tf.float32)).numpy()
 
-    def _call_backbone(self, images: Tensor) -> Tensor:
+    @functools.cached_property
+    def _traced(self) -> Callable[[tf.Tensor], tf.Tensor]:
+        images = tf.TensorSpec((None, None, None, self.backbone.layer.input_shape[3]))
+        function = tf.function(lambda x: self.backbone(x), autograph=False)
         with use_cpu_paths(self.backbone):
-            return self.backbone(images)
+            return function.get_concrete_function(images)
 
     def _compute_all(self, batches: Iterable[Array]) -> Iterator[Array]:
         if not (self.reopen and (pool := CURRENT_POOL.get())):
-            self._run.get_concrete_function()  # Tracing changes the layers, so it is done alone.
-            with ThreadPoolExecutor(BATCHES_AT_ONCE) as threads:
+            _ = self._traced  # Tracing changes the layers, so it comes before any thread.
+            with ThreadPoolExecutor(BATCHES_AT_ONCE if has_only_cpus() else 1) as threads:
                 yield from threads.map(self.compute, batches)
             return
         compute = functools.partial(_compute_on_worker, self.reopen, self.identity)

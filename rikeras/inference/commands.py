@@ -124,13 +124,13 @@ def _drop_outputs(sources: Sequence[Source], given: Sequence[str], folder: str) 
 
 def _read_table(path: str, config: PredictConfig, bands: int) -> PathTable | None:
     if is_table(path):
-        return read_path_table(Path(path), config.path_column, config.images, bands)
+        return read_path_table(Path(path), config, bands)
     if not (urls.is_url(path) and path.lower().endswith(TABLE_SUFFIXES)):
         return None
     folder, name = posixpath.split(path)
     with tempfile.TemporaryDirectory() as scratch:
         urls.download(path, copy := Path(scratch, name))
-        return read_path_table(copy, config.path_column, config.images, bands, folder)
+        return read_path_table(copy, config, bands, folder)
 
 
 def evaluate(config: EvaluateConfig) -> Metrics:

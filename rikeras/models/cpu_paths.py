@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import keras
 import numpy as np
@@ -29,7 +29,8 @@ def _override(layer: keras.Layer) -> dict[str, Call]:
     if not layer.built or layer.compute_dtype != "float32":
         return {}
     if kind is keras.layers.Conv2D and _is_plain_convolution(layer):
-        return {"convolution_op": partial(_convolve, layer, layer.convolution_op)}
+        transform = cache(partial(_transform_kernel, layer))  # It runs once for each three bands.
+        return {"convolution_op": partial(_convolve, transform, layer.convolution_op)}
     if kind is keras.layers.Rescaling and keras.config.image_data_format() == "channels_last":
         return {"call": partial(_rescale, layer, layer.call)}
     if kind is keras.layers.BatchNormalization and _is_for_images(layer):
@@ -46,13 +47,15 @@ def _is_plain_convolution(layer: keras.layers.Conv2D) -> bool:
     return has_no_gaps and layer.padding == "same" and layer.data_format == "channels_last"
 
 
-def _convolve(layer: keras.layers.Conv2D, convolve: Call, images: Tensor, kernel: Tensor) -> Tensor:
+def _convolve(transform: Call, convolve: Call, images: Tensor, kernel: Tensor) -> Tensor:
     if not winograd.suits_images(images, kernel):
         return convolve(images, kernel)
+    return winograd.convolve_images(images, transform(tuple(images.shape[1:3])))
+
+
+def _transform_kernel(layer: keras.layers.Conv2D, sides: tuple[int, int]) -> Tensor:
     with tf.init_scope():  # Outside the graph, which would copy so large a constant many times.
-        weights = ops.convert_to_numpy(layer.kernel)
-        transformed = tf.constant(winograd.transform_kernel(weights, tuple(images.shape[1:3])))
-    return winograd.convolve_images(images, transformed)
+        return tf.constant(winograd.transform_kernel(ops.convert_to_numpy(layer.kernel), sides))
 
 
 def _rescale(layer: keras.layers.Rescaling, call: Call, inputs: Tensor) -> Tensor:

@@ -23,10 +23,16 @@ class FileFinder:
     """Resolves a table's paths to files.
 
     `paths` are all that the table names. They may lack their suffixes. `images` is a folder or a
-    pattern that says where the files are.
+    pattern that says where the files are. Those in `output_dir` are an earlier command's maps.
     """
 
-    def __init__(self, table: Path, paths: Sequence[str], images: str | None = None) -> None:
+    def __init__(
+        self,
+        table: Path,
+        paths: Sequence[str],
+        images: str | None = None,
+        output_dir: str | None = None,
+    ) -> None:
         self._folder, self._paths, self._split = table.parent, paths, parse_split_name(table.stem)
         if "test" in table.stem.lower() and self._split == "train":
             self._split = None  # As in train_test.csv.
@@ -40,7 +46,7 @@ class FileFinder:
         are_names = all(len(PureWindowsPath(path).parts) == 1 for path in paths)
         self._is_confined, files = (
             bool(images),
-            list_matches(images, self._folder) if images else [],
+            list_matches(images, self._folder, output_dir) if images else [],
         )
         if (
             not images
@@ -127,7 +133,7 @@ class FileFinder:
         return names
 
 
-def list_matches(pattern: str, folder: Path) -> list[Path]:
+def list_matches(pattern: str, folder: Path, output_dir: str | None) -> list[Path]:
     """A pattern is tried from the working folder, and then from the table's."""
     relative = os.path.relpath(pattern) if os.path.isabs(pattern) else pattern
     for each in (pattern, os.path.join(glob.escape(str(folder)), relative)):
@@ -136,7 +142,8 @@ def list_matches(pattern: str, folder: Path) -> list[Path]:
         else:
             matches = [*map(Path, sorted(glob.glob(each, recursive=True)))]
         if files := [*filter(is_image, matches)]:
-            return files
+            outputs = Path(output_dir).absolute() if output_dir else None
+            return [x for x in files if outputs not in x.absolute().parents] or files
     raise InputError(f"--images={pattern} matches no image.")
 
 

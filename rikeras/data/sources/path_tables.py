@@ -1,19 +1,23 @@
 """Reads a table of images to predict, whose other columns are to be carried through."""
 
 import posixpath
+import re
 from pathlib import Path
 from typing import NamedTuple
 
 from rikeras.base.arguments import InputError
+from rikeras.config.commands import PredictConfig
 from rikeras.data.sources.channels import holds_one_channel
 from rikeras.data.sources.columns import HEADINGS, ID_HEADINGS, ROWS_ABOVE_HEADER, to_heading_key
 from rikeras.data.sources.file_finder import FileFinder, list_matches
 from rikeras.data.sources.joining import join_image_files, map_to_stacks
-from rikeras.data.sources.listing import is_image
+from rikeras.data.sources.listing import is_image, list_children
 from rikeras.data.sources.wells import WELL, find_images_of_wells
 from rikeras.io.band_files import list_band_files, parse_band_file
 from rikeras.io.spreadsheets import Rows, read_candidate_tables, refuse_uncalculated
 from rikeras.io.urls import is_url
+
+PLATE = re.compile("plate|barcode")
 
 
 class PathTable(NamedTuple):
@@ -30,13 +34,14 @@ class _Layout(NamedTuple):
 
 
 def read_path_table(
-    table: Path, path_column: str | None, images: str | None, bands: int, base_url: str = ""
+    table: Path, config: PredictConfig, bands: int, base_url: str = ""
 ) -> PathTable:
     """The rows of one field's channels become one, with only the cells that they share.
 
     A row may also name a well, or one channel of a field that has the model's number of `bands`.
     `base_url` is the folder that the table was copied from.
     """
+    path_column, images = config.path_column, config.images
     layouts = (_find_layout(rows, path_column) for rows in read_candidate_tables(table))
     # With a wrong separator, a whole line is one cell.
     if not (layout := max(filter(None, layouts), key=lambda x: len(x.header), default=None)):
@@ -64,20 +69,22 @@ def read_path_table(
         found = (x if is_url(x) else posixpath.join(base_url, x) for x in written)
         rows_kept = ([cells[n] for n in kept] for cells in lines)
         return PathTable(headings, [*zip(found, rows_kept, strict=True)])
-    finder = FileFinder(table, written, images)
+    finder = FileFinder(table, written, images, config.output_dir)
     paths = [finder.find(each, "", "test") for each in written]
-    if images and all(map(WELL.fullmatch, written)) and not any(map(_exists, paths)):
-        fields = join_image_files(list_matches(images, table.parent))
+    keys = [*map(to_heading_key, header)]
+    if images and all(map(WELL.fullmatch, written)) and not all(map(_exists, paths)):
+        plates = {(n, x[n]) for x in lines for n, key in enumerate(keys) if PLATE.search(key)}
+        if len(plates) > len(dict(plates)):
+            raise InputError(f"{table} lists several plates. Give each plate its own table.")
+        fields = join_image_files(list_matches(images, table.parent, config.output_dir))
         by_well = zip(find_images_of_wells(written, fields), paths, lines, strict=True)
-        return PathTable(
-            headings,
-            [
-                (field, [cells[n] for n in kept])
-                for found_fields, missing, cells in by_well
-                for field in found_fields or [missing]
-            ],
-        )
-    stacks = _map_to_fields(paths, bands) | map_to_stacks(paths)
+        rows_found = ((x, cells) for found, missing, cells in by_well for x in found or [missing])
+        return PathTable(headings, [(x, [cells[n] for n in kept]) for x, cells in rows_found])
+    if images and is_id and not path_column and "well" in keys and not any(map(_exists, paths)):
+        # A plate map's `name` or `id` is then its compound's.
+        return read_path_table(table, config.replace(path_column="well"), bands)
+    stacks = map_to_stacks(paths)
+    stacks |= _map_to_fields([path for path in paths if path not in stacks], bands)
     joined = dict[Path | int, tuple[Path | str, list[str]]]()
     for number, (path, line_cells) in enumerate(zip(paths, lines, strict=True)):
         own = [line_cells[n] for n in kept]
@@ -92,12 +99,17 @@ def _exists(path: Path) -> bool:
 
 def _map_to_fields(paths: list[Path], bands: int) -> dict[Path, Path]:
     """Finds the field of each channel file that lacks the others, as in CellProfiler's tables."""
-    fields = {}
-    for file in filter(None, map(parse_band_file, paths if bands > 1 else [])):
-        field = file.path.with_name(f"{file.image}.bands")
-        if len(list_band_files(field)) == bands and holds_one_channel(file.path, must_be_grey=True):
-            fields[file.path] = field
-    return fields
+    folders = {path.parent for path in paths if bands > 1 and parse_band_file(path)}
+    fields = map_to_stacks(
+        [x for folder in folders if folder.is_dir() for x in list_children(folder)]
+    )
+    return {
+        path: fields[path]
+        for path in paths
+        if path in fields
+        and len(list_band_files(fields[path])) == bands
+        and holds_one_channel(path, must_be_grey=True)
+    }
 
 
 def _find_layout(rows: Rows, path_column: str | None) -> _Layout | None:

@@ -35,6 +35,7 @@ def read_wells(paths: Sequence[str]) -> dict[str, list[str]]:
 
 def find_images_of_wells(wells: Sequence[str], images: Sequence[Path]) -> list[list[Path]]:
     """Returns the images of each well of one plate. `WELL` must match each of `wells` whole."""
+    images = [image for image in images if _names_a_well(image)]
     columns = read_wells([*map(str, images)])
     if len(columns) > 1:
         raise InputError("A table of wells is for one plate, so give only its files as --images.")
@@ -71,6 +72,13 @@ def _read_well(path: Path) -> _Well:
     if len({(well.row.upper(), well.column) for well in wells}) != 1:
         raise _refuse_name(str(path))
     return wells[0]
+
+
+def _names_a_well(path: Path) -> bool:
+    """An overview of the plate, for one, does not."""
+    return bool(
+        OPERA_WELL.search(path.stem) or WELL.search(path.stem) or WELL.search(path.parent.name)
+    )
 
 
 def _find_wells(name: str) -> list[_Well]:

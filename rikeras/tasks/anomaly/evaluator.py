@@ -86,7 +86,8 @@ class AnomalyEvaluator(Evaluator):
         )
         drawn = draw_test_angles(len(many))
         rotated, quarter = predict(many, drawn), {0.0: upright}
-        has_enough = len(many) >= len(few) * len(ANGLES)
+        counts, wanted = (np.bincount(split.labels[rows]) for rows in (many, few))
+        has_enough = (counts >= wanted * len(ANGLES)).all()
         for angle in ANGLES:
             if has_enough:  # Those whose random angles lie nearest take no further view.
                 near = _find_nearest_angles(drawn, split.labels[many], angle)

@@ -19,10 +19,10 @@ def score(monkeypatch):
         is_confused = np.abs(angles % 90 - 67.5) < 12.5
         return np.where(is_confused, 1 - split.labels, split.labels)[:, None, None]
 
-    def run(max_rotated):
-        held_out = HeldOut.for_model(None, Split(np.zeros((len(LABELS), 2, 2, 1)), LABELS))
+    def run(max_rotated, labels=LABELS):
+        held_out = HeldOut.for_model(None, Split(np.zeros((len(labels), 2, 2, 1)), labels))
         state = type("State", (), {"threshold": 0.5})
-        scores = evaluator.AnomalyEvaluator(state)._score_rotated(held_out, LABELS, max_rotated, {})
+        scores = evaluator.AnomalyEvaluator(state)._score_rotated(held_out, labels, max_rotated, {})
         return scores, np.array(views)
 
     monkeypatch.setattr(evaluator, "_predict", predict)
@@ -43,3 +43,9 @@ def test_all_the_images_are_scored_at_each_angle_on_request(score):
     assert [scores.by_angle[angle] for angle in evaluator.ANGLES] == [1, 1, 0]
     is_confused = np.abs(views[:120] % 90 - 67.5) < 12.5
     assert scores.any_angle == pytest.approx(roc_auc_score(LABELS, LABELS ^ is_confused))
+
+
+def test_a_few_bad_images_are_all_scored_at_each_angle(score):
+    scores, _ = score(20, labels=np.int32(np.arange(120) < 9))
+    assert [scores.by_angle[angle] for angle in evaluator.ANGLES] == [1, 1, 0]
+    assert scores.independent.worst_angle == 9
