@@ -18,7 +18,8 @@ from rikeras.base.files import DRAFT_PREFIX, find_cache_folder
 from rikeras.base.types import Json
 
 URL = re.compile(r"[A-Za-z][\w+.-]+://")
-CHANGES = ("size", "ETag", "etag", "md5Hash", "LastModified", "last_modified", "mtime", "created")
+CONTENT_TAGS = ("ETag", "etag", "md5Hash")
+TIMES = ("LastModified", "last_modified", "mtime", "created")
 Details: TypeAlias = Mapping[str, Json]  # What a file system says of one file.
 
 
@@ -43,7 +44,9 @@ def open_file_system(url: str) -> Iterator[tuple[fsspec.AbstractFileSystem, str]
 
 def digest_version(details: Details) -> str:
     """Returns a short text that changes when the file does."""
-    text = ascii([details["name"], *map(details.get, CHANGES)])
+    # A store may move a file's time when nothing in it has changed.
+    marks = CONTENT_TAGS if any(map(details.get, CONTENT_TAGS)) else TIMES
+    text = ascii([details["name"], details.get("size"), *map(details.get, marks)])
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
