@@ -23,7 +23,7 @@ TASKS_A_WORKER = 2  # One runs while the next arrives. More would only fill the 
 SECONDS_TO_WAIT = 120
 THREAD_VARIABLES = ("TF_NUM_INTRAOP_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 # TensorFlow's first notices ignore its log level. A worker's errors come back with its results.
-CLOSE_STDERR = "import os; os.dup2(os.open(os.devnull, os.O_WRONLY), 2)"
+DISCARD_STDERR = "import os; os.dup2(os.open(os.devnull, os.O_WRONLY), 2)"
 DASK_SETTINGS = {
     "distributed.admin.large-graph-warning-threshold": "2GB",  # Tiles travel with their tasks.
     "distributed.admin.tick.limit": "1h",  # Importing TensorFlow holds up a worker's event loop.
@@ -166,7 +166,7 @@ def _start_workers(count: int) -> contextlib.AbstractContextManager[object]:
         dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"dashboard": False},
         memory_limit=0,
-        preload=[CLOSE_STDERR],
+        preload=[DISCARD_STDERR],
         silence_logs=logging.CRITICAL,
         env=threads | {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_FORCE_GPU_ALLOW_GROWTH": "true"},
     )

@@ -147,6 +147,11 @@ def draw_test_angles(count: int) -> Array:
     return np.random.default_rng(0).uniform(0, 360, count)
 
 
+def sort_by_nearness(drawn: Array, angle: float) -> Array:
+    """Returns the indices of the drawn angles, from the nearest to `angle` in any quarter turn."""
+    return np.argsort(np.abs((drawn - angle + 45) % 90 - 45))
+
+
 def draw_test_eighths(count: int) -> Array:
     """Draws multiples of 45°, with a fixed seed, as the thesis's test does."""
     return np.random.default_rng(0).choice(EIGHTHS, count)

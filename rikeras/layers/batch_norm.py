@@ -35,7 +35,7 @@ class BatchNormalization(keras.layers.BatchNormalization):
         maps = ops.reshape(ops.cast(inputs, dtype), (-1, *inputs.shape[-2:]))
         ones = ops.ones(inputs.shape[-1:], dtype)
         gamma = ops.cast(self.gamma, dtype) if self.scale else ones
-        beta = ops.cast(self.beta, dtype) if self.center else 0 * ones
+        beta = ops.cast(self.beta, dtype) if self.center else ops.zeros_like(ones)
         mean, variance = (ops.cast(x, dtype) for x in (self.moving_mean, self.moving_variance))
         if training and self.trainable:
             rows, batch_mean, batch_variance = _normalize(maps, gamma, beta, self.epsilon)

@@ -19,7 +19,7 @@ Call = Callable[..., Tensor]
 
 
 def use_cpu_paths(model: keras.Layer) -> contextlib.AbstractContextManager[None]:
-    """Changes the layers while a graph is traced. Its kernels are too large for an export."""
+    """Changes the layers while a graph is traced. Winograd's kernels would bloat an export."""
     layers = keras_private.list_nested_layers(model) if has_only_cpus() else []
     return keras_private.override_attributes({layer: _override(layer) for layer in layers})
 
@@ -29,7 +29,8 @@ def _override(layer: keras.Layer) -> dict[str, Call]:
     if not layer.built or layer.compute_dtype != "float32":
         return {}
     if kind is keras.layers.Conv2D and _is_plain_convolution(layer):
-        transform = cache(partial(_transform_kernel, layer))  # It runs once for each three bands.
+        # A backbone is called once for each three bands, and those calls share the kernel.
+        transform = cache(partial(_transform_kernel, layer))
         return {"convolution_op": partial(_convolve, transform, layer.convolution_op)}
     if kind is keras.layers.Rescaling and keras.config.image_data_format() == "channels_last":
         return {"call": partial(_rescale, layer, layer.call)}

@@ -15,13 +15,12 @@ from rikeras.layers.base_conv import BaseRotatedConv
 from rikeras.layers.batch_norm import BatchNormalization, apply_folded_batch_norm
 from rikeras.layers.export_context import EXPORT, Export, export_of
 from rikeras.layers.oriented import fold, unfold
-from rikeras.models.cpu_paths import use_cpu_paths
+from rikeras.models.cpu_paths import Call, use_cpu_paths
 from rikeras.models.precision import to_float32
 
-Call = Callable[..., Tensor]
 Overrides = dict[keras.Layer, dict[str, Call]]  # The attributes to set on each layer.
 NORMS = BatchNormalization, keras.layers.BatchNormalization
-MAX_TRANSPOSED_CLASSES = 8
+MAX_TRANSPOSED_CLASSES = 8  # With more, the stock softmax is as quick as `_apply_softmax`.
 
 
 @contextlib.contextmanager

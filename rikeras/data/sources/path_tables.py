@@ -17,7 +17,7 @@ from rikeras.io.band_files import list_band_files, parse_band_file
 from rikeras.io.spreadsheets import Rows, read_candidate_tables, refuse_uncalculated
 from rikeras.io.urls import is_url
 
-PLATE = re.compile("plate|barcode")
+PLATE_HEADING = re.compile("plate|barcode")
 
 
 class PathTable(NamedTuple):
@@ -73,9 +73,7 @@ def read_path_table(
     paths = [finder.find(each, "", "test") for each in written]
     keys = [*map(to_heading_key, header)]
     if images and all(map(WELL.fullmatch, written)) and not all(map(_exists, paths)):
-        plates = {(n, x[n]) for x in lines for n, key in enumerate(keys) if PLATE.search(key)}
-        if len(plates) > len(dict(plates)):
-            raise InputError(f"{table} lists several plates. Give each plate its own table.")
+        _refuse_several_plates(table, keys, lines)
         fields = join_image_files(list_matches(images, table.parent, config.output_dir))
         by_well = zip(find_images_of_wells(written, fields), paths, lines, strict=True)
         rows_found = ((x, cells) for found, missing, cells in by_well for x in found or [missing])
@@ -91,6 +89,12 @@ def read_path_table(
         _, shared = joined.setdefault(stacks.get(path, number), (stacks.get(path, path), own))
         shared[:] = [a if a == b else "" for a, b in zip(shared, own, strict=True)]
     return PathTable(headings, [*joined.values()])
+
+
+def _refuse_several_plates(table: Path, keys: list[str], lines: list[list[str]]) -> None:
+    for position, key in enumerate(keys):
+        if PLATE_HEADING.search(key) and len({cells[position] for cells in lines}) > 1:
+            raise InputError(f"{table} lists several plates. Give each plate its own table.")
 
 
 def _exists(path: Path) -> bool:

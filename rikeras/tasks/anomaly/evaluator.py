@@ -14,7 +14,7 @@ from rikeras.base.sampling import sample_balanced_rows
 from rikeras.base.tf32 import without_tf32
 from rikeras.base.types import Array, Json
 from rikeras.data.split import Split
-from rikeras.evaluation.angles import draw_test_angles, rotate_with_pillow
+from rikeras.evaluation.angles import draw_test_angles, rotate_with_pillow, sort_by_nearness
 from rikeras.evaluation.invariance import InvarianceResult
 from rikeras.geometry.resizing import resize
 from rikeras.io.images import Reader
@@ -158,7 +158,7 @@ def _predict(model: keras.Model, split: Split, angles: Array, description: str) 
 
 def _find_nearest_angles(drawn: Array, labels: Array, angle: float) -> Array:
     """Picks the third of the good images, and of the bad, that lie nearest in any quarter."""
-    order = np.argsort(np.abs((drawn - angle + 45) % 90 - 45))
+    order = sort_by_nearness(drawn, angle)
     by_kind = (order[labels[order] == kind] for kind in (GOOD, BAD))
     return np.concatenate([rows[: math.ceil(len(rows) / len(ANGLES))] for rows in by_kind])
 

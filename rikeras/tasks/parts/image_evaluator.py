@@ -18,6 +18,7 @@ from rikeras.evaluation.angles import (
     list_test_angles,
     predict_at_angle,
     predict_at_random_angles,
+    sort_by_nearness,
 )
 from rikeras.evaluation.invariance import EXACT, InvarianceResult
 from rikeras.models.averaging import MeanOverTurns
@@ -191,7 +192,7 @@ class ImageEvaluator(Evaluator):
         overall = self.metric.measure(*before)
 
         def estimate(angle: float) -> float:
-            near = np.argsort(np.abs((drawn - angle + 45) % 90 - 45))[:count]
+            near = sort_by_nearness(drawn, angle)[:count]
             old, new = (self.metric.measure(x[near], y[near]) for x, y in (before, rotated))
             return self._clip(overall + new - old)
 
